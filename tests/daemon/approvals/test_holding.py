@@ -17,6 +17,7 @@ from tests.support.lab import Lab
 from tests.support.programs import GLP_AUDIT, as_uid
 from tests.support.regulated import ADA, BEN, PIA, QUINN, RegulatedLab
 from tests.support.signers import enrol, signed
+from tests.support.timers import HELD_SECONDS, HOLDING, run_out
 from tests.support.waiting import wait_for
 
 WRITE = "lab__write_cell"
@@ -232,17 +233,17 @@ def test_a_held_call_that_is_cancelled_denied_or_whose_requester_is_removed_mean
 
 
 def test_an_approval_dies_with_its_approvers_role_and_with_time(lab):
-    host = with_approvals(lab).start().host(uid=ADA)
+    host = with_approvals(lab, approval_ttl_seconds=HELD_SECONDS).start(prefix=HOLDING).host(uid=ADA)
     decide(lab, id_in(write(host, "A1")))
     lab.config["principals"]["pia"]["roles"] = ["qa"]
     lab.reload()
     assert_refused(lab, write(host, "A1"), "approver-removed")
 
     lab.config["principals"]["pia"]["roles"] = ["approver"]
-    lab.config["policy"] |= {"approval_ttl_seconds": 2}
     lab.reload()
     decide(lab, approved := id_in(write(host, "A1")))
     undecided = id_in(write(host, "A2"))
+    run_out(lab)
     wait_for(lambda: not waiting(lab))
     with pytest.raises(GlpError, match="has expired"):
         decide(lab, undecided)

@@ -8,6 +8,7 @@ from glp_daemon.calls.answers import outcome_of
 from glp_daemon.protocol.messages import Answer
 from glp_schema.wire import MAX_REQUEST_BYTES, MAX_REQUEST_DEPTH, MAX_REQUEST_VALUES, MAX_RESULT_BYTES
 from tests.support.host import succeeded, text_of
+from tests.support.timers import HELD_SECONDS, HOLDING, run_out
 from tests.support.waiting import wait_for
 
 WHY = {"_glp_reason": "Test"}
@@ -230,9 +231,12 @@ def test_a_call_whose_upstream_dies_is_unknown_and_is_not_sent_again(lab):
 
 
 def test_a_late_answer_is_recorded_against_its_own_call_and_given_to_nobody(lab):
-    lab.config["upstreams"]["lab"]["timeout"] = 2
-    host = lab.start().host()
-    assert "outcome is unknown" in text_of(host.call("lab__write_cell", seconds=900, **WHY))
+    lab.config["upstreams"]["lab"]["timeout"] = HELD_SECONDS
+    host = lab.start(prefix=HOLDING).host()
+    slow = host.send_call("lab__write_cell", seconds=900, **WHY)
+    wait_for(lab.effects)
+    run_out(lab)
+    assert "outcome is unknown" in text_of(host.response(slow))
     answer = '{"jsonrpc":"2.0","id":%s,"result":{"content":[{"type":"text","text":"%s"}]}}'
     answers = answer % (json.loads(lab.effects()[0])["id"], "too late"), answer % ("$ID", "mine")
     assert text_of(host.call("lab__raw", line="\n".join(answers))) == "mine"

@@ -11,6 +11,7 @@ import pytest
 from tests.support.approvals import on_disk
 from tests.support.https import HttpsLab
 from tests.support.remote import Remote, secret_file
+from tests.support.timers import HELD_SECONDS, HOLDING, run_out
 from tests.support.waiting import PATIENCE_SECONDS, wait_for
 
 KEY = "invented-lims-key-0123456789"
@@ -25,7 +26,7 @@ def site():
         access = {"headers": {"Authorization": "Bearer ${KEY}"}, "secrets": {"KEY": secret_file(lab, "key", KEY)}}
         lab.config["upstreams"] |= {
             "lims": remote.upstream("/v2", kind="api", **access),
-            "slow": remote.upstream(kind="api", timeout=2),
+            "slow": remote.upstream(kind="api", timeout=HELD_SECONDS),
             "down": {"url": f"https://127.0.0.1:{closed.getsockname()[1]}", "kind": "api"},
         }
         lab.config["routes"] = [
@@ -50,7 +51,7 @@ def site():
             "approval_wait_seconds": 0,
         }
         lab.config["bodies"] = {"redact_paths": ["$.patient"]}
-        lab.bens_token = lab.start().token("ben")
+        lab.bens_token = lab.start(prefix=HOLDING).token("ben")
         yield lab, remote, lab.https(lab.bens_token)
 
 
@@ -243,7 +244,7 @@ def test_half_an_answer_or_none_in_time_is_unknown_and_an_unreachable_server_is_
     lab, remote, ben = parts
     remote.answer = lambda exchange: (exchange.begin(200, content_length=9), exchange.hang_up())
     assert ben.get("/lims/samples").status_code == 502
-    remote.answer = lambda exchange: None
+    remote.answer = lambda exchange: run_out(lab)
     assert "did not answer" in ben.get("/slow/samples").json()["error"]
     assert "Nothing was sent" in ben.get("/down/samples").json()["error"]
     assert [call["status"] for call in lab.calls()[-3:]] == ["unknown", "unknown", "failed"]

@@ -10,11 +10,13 @@ import apsw
 import pytest
 
 from glp_client.control import ControlClient
+from glp_daemon.reference.entries import BATCH_RECORDS
 from glp_schema.control.imports import BEGIN_IMPORT, FINISH_IMPORT, IMPORT_PIECE, BeginParams, FinishParams, PieceParams
 from glp_schema.errors import GlpError
 from tests.support.host import succeeded
 from tests.support.keeping import close_segment, files_holding
 from tests.support.programs import GLP_AUDIT, need
+from tests.support.quick_start import PYTHON
 from tests.support.reference_trails import chained, sample, save, write_trail
 from tests.support.waiting import wait_for
 
@@ -197,9 +199,8 @@ def test_an_upload_that_is_too_large_out_of_order_or_incomplete_adds_nothing(sha
 
 
 def test_live_calls_go_on_during_an_import_and_a_killed_one_is_finished_by_the_next(lab, tmp_path):
-    trail = write_trail(tmp_path / "audit.jsonl", [{}] * (total := 8000))
-    host = lab.start().host()
-    host.call("lab__echo", text="starts the upstream")
+    trail = write_trail(tmp_path / "audit.jsonl", [{}] * (total := 5 * BATCH_RECORDS))
+    host = lab.start(prefix=[*PYTHON, Path(__file__).with_name("stuck_import.py")]).host()
     command = [GLP_AUDIT, "import", "trail", trail, *REASON, "--socket", lab.socket]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL):
         wait_for(lambda: imported(lab))
