@@ -1,7 +1,9 @@
 """RFC 5424 records, over TLS (RFC 5425) or a local datagram socket."""
 
+import fcntl
 import socket
 import ssl
+import termios
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -18,7 +20,8 @@ from glp_schema.errors import GlpError
 PORT = 6514
 MAX_BYTES = 8000  # rsyslog takes 8096 unless it is told otherwise
 TIMEOUT_SECONDS = 5
-REFUSAL_SECONDS = 0.5
+# How long a receiver is given to refuse: until it has taken a batch, and from then on.
+FIRST_REFUSAL_SECONDS, REFUSAL_SECONDS = 3, 0.5
 FACILITIES = {"daemon": 3, "auth": 4, "authpriv": 10, "audit": 13} | {f"local{n}": 16 + n for n in range(8)}
 WARNING, NOTICE, INFO = 4, 5, 6
 PART_LABEL_BYTES = 64
@@ -47,6 +50,7 @@ class Syslog:
     def __init__(self, target: Target) -> None:
         self._config: DestinationConfig = target.settings
         self._tls = _tls(self._config, target.key) if self._config.host else None
+        self._refusal_seconds: float = FIRST_REFUSAL_SECONDS
 
     def position(self) -> None:
         """Syslog cannot be asked."""
@@ -85,18 +89,22 @@ class Syslog:
         ):
             for message in batch:
                 connection.sendall(b"%d %b" % (len(message), message))
-            _end_in_good_order(connection)
+            _end_in_good_order(connection, self._refusal_seconds)
+        self._refusal_seconds = REFUSAL_SECONDS
 
 
-def _end_in_good_order(connection: ssl.SSLSocket) -> None:
+def _end_in_good_order(connection: ssl.SSLSocket, refusal_seconds: float) -> None:
     """A receiver judges the client's certificate after the handshake, and says no only by closing first."""
-    connection.settimeout(REFUSAL_SECONDS)
+    connection.settimeout(refusal_seconds)
     with suppress(TimeoutError):
         connection.recv(1)
         raise ConnectionError("it ended the connection")
     connection.settimeout(TIMEOUT_SECONDS)
     with suppress(ssl.SSLEOFError):  # some close without saying so
         connection.unwrap()
+    # One that closes in answer has acknowledged every byte. Otherwise its close crossed them, however late it came.
+    if any(fcntl.ioctl(connection, termios.TIOCOUTQ, bytes(4))):
+        raise ConnectionError("it ended the connection before it had them all")
     connection.shutdown(socket.SHUT_WR)
     while connection.recv(4096):  # one that closed with records unread resets the connection, which raises
         pass

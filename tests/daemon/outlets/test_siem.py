@@ -4,8 +4,12 @@ import hashlib
 import json
 import os
 import re
+import select
+import socket
+import ssl
 import subprocess
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
 import pytest
@@ -152,13 +156,63 @@ def test_rsyslog_reads_a_refusal_as_a_warning_at_the_entrys_own_time(sent, way, 
 
 
 def test_entries_do_not_count_as_sent_where_either_side_rejects_the_other(tmp_path_factory, monkeypatch):
-    monkeypatch.setattr("glp_daemon.outlets.syslog.REFUSAL_SECONDS", PATIENCE_SECONDS)  # a busy rsyslog refuses late
+    monkeypatch.setattr(
+        "glp_daemon.outlets.syslog.FIRST_REFUSAL_SECONDS", PATIENCE_SECONDS
+    )  # a busy rsyslog refuses late
     with Rsyslog(folder := tmp_path_factory.mktemp("r")).running(peer="another-pc") as rsyslog:
         with pytest.raises(GlpError, match="did not take the entries"):
             Syslog(target(folder, rsyslog.over_tls)).send([record(1)])
         with pytest.raises(GlpError, match="CERTIFICATE_VERIFY_FAILED"):
             Syslog(target(folder, rsyslog.over_tls | {"ca_file": Authority(folder, "other").file})).send([record(1)])
     assert rsyslog.records("imtcp") == []
+
+
+@contextmanager
+def receiver(folder, behave):
+    """A `Syslog` whose receiver does `behave` once the first record has arrived, and keeps its socket open."""
+    ca, context = Authority(folder), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    own = ca.issue("server")
+    context.load_cert_chain(own.cert_file, own.key_file)
+
+    def serve():
+        connection = context.wrap_socket(listener.accept()[0], server_side=True)
+        select.select([connection], [], [], PATIENCE_SECONDS)
+        with suppress(OSError):
+            behave(connection)
+        return connection
+
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as threads:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2048)
+        listener.settimeout(PATIENCE_SECONDS)
+        serving = threads.submit(serve)
+        table = {"kind": "syslog", "host": "127.0.0.1", "port": listener.getsockname()[1], "ca_file": ca.file}
+        yield Syslog(target(folder, table))
+        serving.result().close()
+
+
+def test_entries_do_not_count_as_sent_where_a_late_close_crosses_them(tmp_path, monkeypatch):
+    for name in ("FIRST_REFUSAL_SECONDS", "REFUSAL_SECONDS"):
+        monkeypatch.setattr(f"glp_daemon.outlets.syslog.{name}", 0.01)
+
+    def close_unread(connection):
+        select.select([], [], [], 0.2)
+        connection.shutdown(socket.SHUT_WR)
+
+    with receiver(tmp_path, close_unread) as syslog, pytest.raises(GlpError, match="did not take the entries"):
+        syslog.send([record(seq) for seq in range(1, 31)])
+
+
+def test_a_receiver_that_has_not_yet_taken_entries_is_given_longer_to_refuse(tmp_path, monkeypatch):
+    monkeypatch.setattr("glp_daemon.outlets.syslog.REFUSAL_SECONDS", 0.01)
+    monkeypatch.setattr("glp_daemon.outlets.syslog.FIRST_REFUSAL_SECONDS", PATIENCE_SECONDS)
+
+    def discard_and_close(connection):
+        connection.recv(65536)
+        select.select([connection], [], [], 0.2)
+        connection.unwrap().shutdown(socket.SHUT_WR)
+
+    with receiver(tmp_path, discard_and_close) as syslog, pytest.raises(GlpError, match="did not take the entries"):
+        syslog.send([record(1)])
 
 
 def test_a_line_that_a_crash_cut_is_replaced_by_the_whole_one(tmp_path):
