@@ -19,13 +19,12 @@ from glp_daemon.journal.redaction import Redactor
 from glp_daemon.journal.writer import Journal, JournalUnavailable
 from glp_daemon.operations.dispatcher import Dispatcher
 from glp_daemon.part import Part, part_classes
-from glp_daemon.protocol.revisions import LIST_CHANGES
+from glp_daemon.protocol.revisions import LIST_CHANGES, TOOLS_CHANGED
 from glp_daemon.revision import Revision
 from glp_daemon.separation import check_separation
 from glp_daemon.sessions.session import Session
 from glp_daemon.settings import Settings
 from glp_daemon.upstreams.registry import Upstreams
-from glp_daemon.upstreams.slot import TOOLS_CHANGED
 from glp_daemon.upstreams.upstream import Surroundings
 from glp_schema import __version__
 from glp_schema.config import PolicyConfig

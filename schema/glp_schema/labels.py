@@ -27,8 +27,8 @@ class Label(msgspec.Struct, frozen=True):
 EVERYTHING = Label("RESTRICTED", (EVERY_UNIT,))
 
 
-def unit_key(name: str) -> str:
-    """Letter case, letter width and spacing do not tell units apart."""
+def name_key(name: str) -> str:
+    """Letter case, letter width and spacing do not tell two units, studies or holds apart."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 

@@ -8,7 +8,7 @@ from glp_daemon.access.boundary import Boundary
 from glp_daemon.access.roles import WRITE_REGISTER
 from glp_daemon.part import Part
 from glp_schema.entry import Actor, system_event
-from glp_schema.labels import EVERYTHING, Label, unit_key
+from glp_schema.labels import EVERYTHING, Label, name_key
 
 if TYPE_CHECKING:
     from glp_daemon.daemon import Daemon
@@ -42,7 +42,7 @@ class Labels(Part):
         for name, upstream in config.upstreams.items():
             unit, classification = upstream.business_unit, upstream.classification
             if unit or classification:
-                upstreams[name] = Label(classification or "PUBLIC", (unit_key(unit),) if unit else ())
+                upstreams[name] = Label(classification or "PUBLIC", (name_key(unit),) if unit else ())
         has_writer = any(WRITE_REGISTER in principal.scopes for principal in config.principals.values())
         self._in_force = InForce(upstreams, before.has_register or has_writer)
         if self._in_force != self._recorded():

@@ -14,7 +14,7 @@ from glp_daemon.evidence.tables import SHAPES
 from glp_daemon.evidence.visible import Row, VisibleRows
 from glp_schema.control.evidence import GIVEN, MASKED, Table, Written
 from glp_schema.errors import GlpError, Refusal
-from glp_schema.labels import CLASSIFICATIONS, EVERYTHING, Label, unit_key
+from glp_schema.labels import CLASSIFICATIONS, EVERYTHING, Label, name_key
 
 # Small enough that an entry's commit holds no call up.
 PART_BYTES = 256 * 1024
@@ -157,7 +157,7 @@ class Plan:
         if CLASSIFICATIONS.index(given["classification"]) > held.level:
             cause = f"{given['classification']} is above your clearance, {held.classification}."
             raise _outside(given, "classification", f"{cause} A row with no classification is RESTRICTED.")
-        if not self._text and not held.covers(Label("PUBLIC", (unit_key(given["business_unit"]),))):
+        if not self._text and not held.covers(Label("PUBLIC", (name_key(given["business_unit"]),))):
             raise _outside(given, "business_unit", f"`{given['business_unit']}` is not one of your units.")
 
     def _note(self, old: Row | None, new: Row | None) -> bool:

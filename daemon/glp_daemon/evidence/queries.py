@@ -24,7 +24,7 @@ from glp_schema.control.evidence import (
     Rows,
 )
 from glp_schema.errors import Refusal, suggest
-from glp_schema.labels import unit_key
+from glp_schema.labels import name_key
 
 T = TypeVar("T", bound=Control | Evidence | Finding)
 
@@ -42,7 +42,7 @@ class Queries:
         self._database, self._boundary = database, boundary
 
     def controls(self, params: api.ControlsParams) -> Rows[Control]:
-        unit = unit_key(params.business_unit or "")
+        unit = name_key(params.business_unit or "")
         filters = {"c.framework_key": self._framework(params.framework), "c.unit": unit}
         source = f"{_CONTROLS} WHERE {self._boundary.where()}"
         return self._page(Control, _CONTROL, source, filters, "c.position", MAX_CONTROLS, params.cursor)
@@ -170,7 +170,7 @@ class Queries:
 
 
 def _naming(control: str) -> dict[str, str]:
-    return {"c.name_key" if is_full(control) else "c.id_key": folded(control)}
+    return {"c.full_key" if is_full(control) else "c.id_key": folded(control)}
 
 
 def _words(name: str) -> str:

@@ -7,7 +7,7 @@ import apsw
 
 from glp_daemon.evidence.names import folded
 from glp_schema.control.evidence import Table
-from glp_schema.labels import CLASSIFICATIONS, full_name, unit_key
+from glp_schema.labels import CLASSIFICATIONS, full_name, name_key
 
 NEVER = "9999-12-31"
 EACH_CONTROL = 0  # in place of a control's number: evidence that collects itself is for each control with its id
@@ -55,7 +55,7 @@ _SCHEMA = """
     PRAGMA temp_store = memory;
     CREATE TABLE controls (
         number INTEGER PRIMARY KEY, control_id TEXT COLLATE NOCASE, framework, title, owner, business_unit,
-        classification, level INTEGER, unit, name, id_key, name_key, framework_key, position);
+        classification, level INTEGER, unit, name, id_key, full_key, framework_key, position);
     CREATE INDEX controls_by_id ON controls (control_id, name);
     CREATE INDEX controls_by_key ON controls (id_key);
     CREATE UNIQUE INDEX controls_in_order ON controls (position);
@@ -74,9 +74,9 @@ _SCHEMA = """
 _CONTROL_NUMBER = "(SELECT number FROM controls AS c WHERE c.control_id = given.control_id AND c.name = given.control)"
 _DERIVED: dict[Table, dict[str, str]] = {
     "controls": {
-        "unit": "unit_key(business_unit)",
-        "name": "full_name(control_id, unit_key(business_unit), classification)",
-        "name_key": "folded(full_name(control_id, unit_key(business_unit), classification))",
+        "unit": "name_key(business_unit)",
+        "name": "full_name(control_id, name_key(business_unit), classification)",
+        "full_key": "folded(full_name(control_id, name_key(business_unit), classification))",
         "framework_key": "framework_key(framework)",
         "position": "position(framework, control_id, business_unit, classification)",
     },
@@ -92,7 +92,7 @@ def framework_key(name: str) -> str:
 
 def new_database() -> apsw.Connection:
     database = apsw.Connection(":memory:")
-    for function in (unit_key, framework_key, folded, full_name, position):
+    for function in (name_key, framework_key, folded, full_name, position):
         database.create_scalar_function(function.__name__, function)  # type: ignore[arg-type]
     database.execute(_SCHEMA).fetchall()
     return database
@@ -129,7 +129,7 @@ def _number_of(table: Table, side: str) -> str:
     row_id, given = _folded("item.value ->> 'id'"), f"item.value ->> '$.{side}.{SHAPES[table].place}'"
     where = f"r.id_key = {row_id} AND r.classification = item.value ->> '$.{side}.classification'"
     if table == "controls":
-        return f"(SELECT r.number FROM controls AS r WHERE {where} AND r.unit = unit_key(coalesce({given}, '')))"
+        return f"(SELECT r.number FROM controls AS r WHERE {where} AND r.unit = name_key(coalesce({given}, '')))"
     source = f"{table} AS r CROSS JOIN controls AS c ON c.number = r.control"
     return f"(SELECT r.number FROM {source} WHERE {where} AND c.name = {given})"
 
@@ -137,4 +137,4 @@ def _number_of(table: Table, side: str) -> str:
 def position(framework: str, control_id: str, unit: str, classification: str) -> str:
     """Sorts A.5.9 before A.5.10. No name holds a line break, so no two controls get the same."""
     padded = re.sub(r"\d+", lambda number: number[0].zfill(12), control_id.lower())
-    return "\n".join((framework_key(framework), padded, control_id, unit_key(unit), classification))
+    return "\n".join((framework_key(framework), padded, control_id, name_key(unit), classification))

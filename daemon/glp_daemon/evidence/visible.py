@@ -11,7 +11,7 @@ from glp_daemon.access.boundary import Boundary
 from glp_daemon.evidence.names import folded, ids_in, is_full
 from glp_daemon.evidence.tables import SHAPES
 from glp_schema.control.evidence import Table
-from glp_schema.labels import CLASSIFICATIONS, full_name, unit_key
+from glp_schema.labels import CLASSIFICATIONS, full_name, name_key
 
 Row = dict[str, Any]
 
@@ -55,20 +55,20 @@ class VisibleRows:
         return next(each for each in self.controls(row["control_id"]) if each["name"] == row["control"])
 
     def name(self, row: Row) -> str:
-        place = row["control"] if self._shape.text else unit_key(row["business_unit"])
+        place = row["control"] if self._shape.text else name_key(row["business_unit"])
         return full_name(row[self._shape.key], place, row["classification"])
 
     def has_place_of(self, given: Row, row: Row) -> bool:
         """Whether a stored row is in the unit, or of the control, that a sheet gives."""
         if self._shape.text:
             return self.control_of(row) in self.controls(given["control_id"])
-        return unit_key(row["business_unit"]) == unit_key(given["business_unit"])
+        return name_key(row["business_unit"]) == name_key(given["business_unit"])
 
     def label(self, row: Row) -> tuple[int, str]:
         """The level and the unit that it takes to see the row."""
         level = CLASSIFICATIONS.index(row["classification"])
         if not self._shape.text:
-            return level, unit_key(row["business_unit"])
+            return level, name_key(row["business_unit"])
         control = self.control_of(row)
         return max(level, control["level"]), control["unit"]
 

@@ -2,7 +2,6 @@
 
 import calendar
 import shutil
-import unicodedata
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,6 +15,7 @@ from glp_schema.chain import Head
 from glp_schema.config.retention import RetentionConfig
 from glp_schema.control.keeping import Hold, SegmentRow, Study
 from glp_schema.errors import Refusal
+from glp_schema.labels import name_key
 from glp_schema.segments import DISPOSAL_SUBJECT, Disposal
 
 if TYPE_CHECKING:
@@ -31,11 +31,6 @@ _STUDY_IDS = " UNION ".join(
     " AND entry ->> '$.via.study' IS NOT NULL AND entry ->> '$.kind' <> 'event'"
     for table in ("journal", "carried")
 )
-
-
-def name_key(name: str) -> str:
-    """What two spellings of one study's or hold's name have in common."""
-    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
 
 
 def studies(daemon: "Daemon") -> list[Study]:

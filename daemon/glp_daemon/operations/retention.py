@@ -30,6 +30,7 @@ from glp_schema.control.keeping import (
     StudyParams,
 )
 from glp_schema.errors import GlpError, Refusal, suggest
+from glp_schema.labels import name_key
 from glp_schema.periods import span
 from glp_schema.segments import DISPOSAL_SUBJECT, Disposal
 
@@ -140,7 +141,7 @@ async def _disposal(context: Context, number: int) -> tuple[Disposal, int]:
 def _subject(prefix: str, name: str) -> str:
     if not name.strip():
         raise GlpError("The name is blank.", "Give one that people will recognise.")
-    return prefix + rules.name_key(name)
+    return prefix + name_key(name)
 
 
 def _study(context: Context, name: str) -> Study | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Literal, get_args
 
 from glp_schema.config.section import Section
-from glp_schema.labels import Classification, Label, unit_key
+from glp_schema.labels import Classification, Label, name_key
 
 Role = Literal["operator", "approver", "qa", "admin"]
 ROLES: tuple[Role, ...] = get_args(Role)
@@ -35,7 +35,7 @@ class PrincipalConfig(Section, kw_only=True):
     business_units: list[str] = []  # "*" is every unit
 
     def held(self) -> Label:
-        return Label(self.clearance, tuple(sorted({unit_key(unit) for unit in self.business_units})))
+        return Label(self.clearance, tuple(sorted({name_key(unit) for unit in self.business_units})))
 
     def mistakes(self, key: str) -> Iterator[str]:
         principal_id = key.partition(".")[2]

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 import msgspec
 
 from glp_schema.control.base import Method, Params, about
-from glp_schema.labels import Classification, full_name, unit_key
+from glp_schema.labels import Classification, full_name, name_key
 
 T = TypeVar("T")
 
@@ -72,7 +72,7 @@ class Control(msgspec.Struct, gc=False):
 
     @property
     def full_name(self) -> str:
-        return full_name(self.control_id, unit_key(self.business_unit), self.classification)
+        return full_name(self.control_id, name_key(self.business_unit), self.classification)
 
 
 class Gap(Control):
