@@ -1,9 +1,11 @@
 import hashlib
 import re
+import zipfile
 from datetime import date
 
 import openpyxl
 import pytest
+from openpyxl.chart import BarChart
 
 from glp_client.register.days import read_day
 from glp_client.register.frameworks import shipped_controls
@@ -12,6 +14,7 @@ from glp_client.register.sheets import read_sheet
 from glp_daemon.evidence.collecting import KINDS
 from glp_schema.control import evidence as api
 from glp_schema.errors import GlpError
+from tests.faults.damage import with_part
 from tests.support.lab import Lab
 from tests.support.register import ask, control, put, with_register
 
@@ -71,6 +74,46 @@ def test_a_failed_or_uncalculated_formula_does_not_make_evidence_valid_for_ever(
     book.active.append(["E-1", "C.1", "report", date(2026, 3, 4), cell])
     book.save(tmp_path / "book.xlsx")
     with pytest.raises(GlpError, match=re.escape(f"Row 2, column valid_until: `{cell}` is not a day")):
+        rows_of(tmp_path / "book.xlsx")
+
+
+def book_with(cells):
+    book = openpyxl.Workbook()
+    book.active.append(HEADER.strip().split(","))
+    book.active.append(["E-1", "C.1", "report", "2026-03-04"])
+    for place, value in cells.items():
+        book.active[place] = value
+    return book
+
+
+def test_an_uncalculated_formula_is_seen_behind_a_sheet_that_is_a_chart(tmp_path):
+    (book := book_with({"E2": "=D2+365"})).create_chartsheet("Chart", 0).add_chart(BarChart())
+    book.save(tmp_path / "book.xlsx")
+    with pytest.raises(GlpError, match="`=D2\\+365` is not a day"):
+        rows_of(tmp_path / "book.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("cell", "is_calculated"),
+    [
+        (b'<c s="0" r="E2">\n <f>D2</f>\n</c>', False),
+        (b'<c><f t="shared" si="0"/><v/></c>', False),
+        (b'<c r="E2" t="str"><f>D2</f></c>', False),
+        (b'<c r="E2" t="str"><f>""</f><v></v></c>', True),
+    ],
+)
+def test_a_formula_is_empty_only_if_it_was_calculated_to_be(tmp_path, cell, is_calculated):
+    book_with({"E2": "=D2"}).save(file := tmp_path / "book.xlsx")
+    xml = zipfile.Path(file, part := "xl/worksheets/sheet1.xml").read_bytes()
+    file.write_bytes(with_part(file.read_bytes(), part, re.sub(rb'<c r="E2".*?</c>', cell, xml)))
+    assert [row[4].startswith("=") for _, row in read_grid(file).rows] == [not is_calculated]
+
+
+@pytest.mark.parametrize("cells", [{"XFD1048576": " "}, {"ZZ100000": " "}, {"E2": -1e300}], ids=str)
+def test_a_workbook_that_the_library_cannot_hold_is_refused_with_a_remedy(tmp_path, cells):
+    (book := book_with(cells)).active["E2"].number_format = "[h]:mm"
+    book.save(tmp_path / "book.xlsx")
+    with pytest.raises(GlpError, match="Delete stray cells"):
         rows_of(tmp_path / "book.xlsx")
 
 
