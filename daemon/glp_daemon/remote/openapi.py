@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -11,7 +12,7 @@ from urllib.parse import unquote
 import yaml
 
 from glp_daemon.named_files import read_text
-from glp_daemon.protocol.exact_json import JsonObject, parse, table, tables, text
+from glp_daemon.protocol.exact_json import JsonObject, encode, parse, table, tables, text
 from glp_daemon.remote.endpoints import BODY_ARGUMENT, Endpoint, declared
 from glp_schema.config import UpstreamConfig
 from glp_schema.config.remote import HTTP_METHODS, may_pass_header, placeholders, template_mistakes
@@ -20,6 +21,7 @@ from glp_schema.errors import GlpError
 MAX_FILE_BYTES = 32 * 1024 * 1024
 MAX_REFERENCE_STEPS = 20
 
+_NOT_PLAIN = re.compile(r"[^\w.-]", re.ASCII)
 _JSON = re.compile(r"application/([\w.-]+\+)?json\b[ -~]*", re.ASCII)
 
 
@@ -41,6 +43,19 @@ class _Loader(yaml.CSafeLoader):
 
     yaml_implicit_resolvers: dict[Any, Any] = {}
 
+    def construct_document(self, node: yaml.Node) -> Any:
+        """A few lines of aliases to aliases can stand for gigabytes."""
+
+        @cache
+        def size(node: yaml.Node) -> int:
+            if isinstance(node, yaml.ScalarNode):
+                return len(node.value) + 1
+            return 1 + sum(map(size, chain(*node.value) if isinstance(node, yaml.MappingNode) else node.value))
+
+        if size(node) > MAX_FILE_BYTES:
+            raise ValueError(f"with its aliases written out it is larger than {MAX_FILE_BYTES >> 20} MiB")
+        return super().construct_document(node)
+
 
 for _tag, _pattern in {
     "bool": "true|True|TRUE|false|False|FALSE",
@@ -52,14 +67,23 @@ for _tag, _pattern in {
     _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"({_pattern})$"), None)
 
 
+def _as_json(source: str) -> str:
+    try:
+        return source if source.lstrip().startswith("{") else json.dumps(yaml.load(source, _Loader), default=str)
+    except (LookupError, AttributeError, TypeError):  # PyYAML takes a tag's word for what follows it
+        raise ValueError("a value does not fit the `!!` tag before it") from None
+
+
 @lru_cache(maxsize=32)
 def _operations(source: str) -> dict[str, Endpoint]:
-    as_json = source if source.lstrip().startswith("{") else json.dumps(yaml.load(source, _Loader), default=str)
-    document = table(parse(as_json.encode()))
+    document = table(parse(_as_json(source).encode()))
     if "openapi" not in document:
         raise ValueError("it is Swagger 2" if "swagger" in document else "it has no `openapi` field")
     found: dict[str, Endpoint] = {}
+    size = 0
     for endpoint in _endpoints(document):
+        if (size := size + len(encode(endpoint.schema))) > MAX_FILE_BYTES:  # each has a copy of all that it refers to
+            raise ValueError(f"the schemas of its tools add up to over {MAX_FILE_BYTES >> 20} MiB; leave paths out")
         if found.setdefault(endpoint.tool, endpoint) is not endpoint:
             raise ValueError(f"two operations would be named `{endpoint.tool}`; give each its own operationId")
     return found
@@ -123,7 +147,7 @@ def _self_contained(document: JsonObject, schema: Any, definitions: JsonObject) 
         return schema
     copy = {key: _self_contained(document, value, definitions) for key, value in schema.items()}
     if (reference := text(schema.get("$ref"))) is not None:
-        name = re.sub(r"[^\w.-]", ".", reference.removeprefix("#/components/schemas/"), flags=re.ASCII)
+        name = _NOT_PLAIN.sub(lambda sign: f"-{ord(sign[0]):x}-", reference.removeprefix("#/components/schemas/"))
         if name not in definitions:
             definitions[name] = {}  # it may refer to itself
             definitions[name] = _self_contained(document, _target(document, reference), definitions)

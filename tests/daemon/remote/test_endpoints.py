@@ -160,6 +160,9 @@ def test_a_file_saved_on_windows_gives_the_same_tools(tmp_path, as_json):
         (DESCRIPTION.replace("#/components/parameters", "other.yaml#").encode(), "never fetched"),
         (DESCRIPTION.replace("parameters/Id", "parameters/Lost").encode(), "leads nowhere"),
         (DESCRIPTION.replace("/batches/", "/../").encode(), "not a plain path"),
+        (b"openapi: !!bool 3", "does not fit"),
+        (b"!!binary AA==: 3", "does not fit"),
+        (b"a0: &a0 x\n" + b"".join(b"a%d: &a%d [*a%d, *a%d]\n" % (n + 1, n + 1, n, n) for n in range(40)), "aliases"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -167,3 +170,13 @@ def test_a_file_that_cannot_be_used_is_refused_with_its_cause(tmp_path, content,
     (tmp_path / "api").write_bytes(content)
     with pytest.raises(GlpError, match=cause):
         read(tmp_path / "api")
+
+
+def test_schemas_whose_names_are_in_another_script_stay_apart(tmp_path):
+    schemas = {"温度": {"type": "number"}, "質量": {"type": "string"}}
+    parameters = [{"name": each, "in": "query", "schema": {"$ref": f"#/components/schemas/{each}"}} for each in schemas]
+    paths = {"/a": {"get": {"parameters": parameters}}}
+    (tmp_path / "api").write_text(json.dumps({"openapi": "3.1.0", "paths": paths, "components": {"schemas": schemas}}))
+    validator = jsonschema.Draft202012Validator(read(tmp_path / "api")["get_a"].schema)
+    assert validator.is_valid({"温度": 1, "質量": "a"})
+    assert not validator.is_valid({"温度": 1, "質量": 1})
