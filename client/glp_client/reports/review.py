@@ -63,7 +63,6 @@ def review_report(words: Words, cover: Cover, review: Review) -> Report:
         ),
         findings=f"{words.number(review.findings)} ({counts_text(words, states)})",
         rules="; ".join(f"{name}{words('colon')} {value}" for name, value in settings(words, review).items()),
-        gaps=gaps_text(words, (gap for gap in review.gaps if gap not in cover.gaps)),
     )
     numbered = list(enumerate(review.groups, 1))
     printed = [
@@ -71,7 +70,7 @@ def review_report(words: Words, cover: Cover, review: Review) -> Report:
         PrintedTable(words.label("findings"), _columns(_GROUPS), lambda: (_group(words, *each) for each in numbered)),
         *(_findings_table(words, *each) for each in numbered),
     ]
-    data = Table(words("review_title"), _columns(_DATA), lambda: _data_rows(words, review, sign_offs))
+    data = Table(words("review_title"), _columns(_DATA), lambda: _data_rows(words, cover, review, sign_offs))
     document = {"format": "glp-audit review 1", "cover": cover, "review": review}
     return covered(words, cover, period, facts, data, printed, document)
 
@@ -114,8 +113,10 @@ def _when_and_who(each: Finding | Note | SignOff) -> tuple[Cell, ...]:
     return each.seq, clock_time(each.timestamp, each.utc_offset), each.principal_id, each.principal_name
 
 
-def _data_rows(words: Words, review: Review, sign_offs: list[SignOff]) -> Iterator[Sequence[Cell]]:
-    """One table holds it all, so that a CSV file also shows the signatures and the notes."""
+def _data_rows(words: Words, cover: Cover, review: Review, sign_offs: list[SignOff]) -> Iterator[Sequence[Cell]]:
+    """One table holds it all, so that a CSV file also shows what was left out, the signatures and the notes."""
+    for label, text in labelled(words, visible_to=cover.filters.get("visible_to"), gaps=gaps_text(words, cover.gaps)):
+        yield [{"row_type": label, "text": text}.get(name) for name in _DATA]
     said: tuple[Cell, ...]
     for signed in sign_offs:
         said = meaning_text(words, signed.meaning), _scope(words, signed), None, signed.comment

@@ -38,18 +38,19 @@ def trail_report(words: Words, cover: Cover, records: Callable[[], Iterable[Reco
         extent=f"{extent} {words('with_events' if with_events else 'without_events')}",
         rows=words.number(cover.rows) + (f" ({counts_text(words, cover.by_status)})" if cover.rows else ""),
     )
-    data = Table(words("trail_title"), DATA_COLUMNS, lambda: data_rows(words, records(), partial_extent(words, cover)))
+    data = Table(words("trail_title"), DATA_COLUMNS, lambda: marked_rows(words, cover, records()))
     printed = PrintedTable(words("records"), COLUMNS, lambda: (printed_row(words, each) for each in records()))
     return covered(words, cover, period, facts, data, [printed])
 
 
-def partial_extent(words: Words, cover: Cover) -> str | None:
-    """What a file with no cover must say of itself, unless it holds the whole trail."""
-    if cover.complete:
-        return None
+def marked_rows(words: Words, cover: Cover, records: Iterable[Record]) -> Iterable[Sequence[Cell]]:
+    """Unless they are the whole trail, the first says so, since a file may have no cover."""
     filters = _filters(words, cover)
     named = filters and f"{words.label('filters')}{words('colon')} {filters}"
-    return " ".join(filter(None, (words("incomplete"), *map(words.gap, cover.gaps), named)))
+    extent = " ".join(filter(None, (words("incomplete"), *map(words.gap, cover.gaps), named)))
+    if cover.gaps and not (cover.rows or cover.complete):  # what was asked for may lie in a gap
+        return [[extent if column.name == "extent" else None for column in DATA_COLUMNS]]
+    return data_rows(words, records, None if cover.complete else extent)
 
 
 def _filters(words: Words, cover: Cover) -> str:

@@ -15,7 +15,7 @@ from glp_client.reports.formats import FORMATS, known_formats
 from glp_client.reports.formats.csv_file import CsvWriter
 from glp_client.reports.model import Format
 from glp_client.reports.review import fetch_review, review_report
-from glp_client.reports.trail import DATA_COLUMNS, data_rows, partial_extent, trail_report
+from glp_client.reports.trail import DATA_COLUMNS, data_rows, marked_rows, trail_report
 from glp_client.reports.words import Words
 from glp_client.terminal import printable
 from glp_schema.control.copies import STREAM_EXPORT, Made, StreamParams
@@ -76,7 +76,6 @@ def write_report(
 def _streamed_csv(client: ControlClient, params: ReportParams, words: Words, draft: Path) -> tuple[Cover, list[str]]:
     """CSV has no cover to wait for, so it is written while the daemon still reads."""
     first: list[Record] = []
-    second_row_at = 0
 
     def take(line: bytearray) -> None:
         nonlocal second_row_at
@@ -89,11 +88,12 @@ def _streamed_csv(client: ControlClient, params: ReportParams, words: Words, dra
 
     with draft.open("w+b") as file:
         writer = CsvWriter(file, words, DATA_COLUMNS)
+        second_row_at = file.tell()
         cover = _receive(client, params, take)
-        if first and (extent := partial_extent(words, cover)):  # known only now, so the first row is written anew
+        if not cover.complete:  # known only now, so the first row is written anew
             draft.unlink()
             with draft.open("wb") as marked:
-                CsvWriter(marked, words, DATA_COLUMNS).add(data_rows(words, first, extent))
+                CsvWriter(marked, words, DATA_COLUMNS).add(marked_rows(words, cover, first))
                 file.seek(second_row_at)
                 shutil.copyfileobj(file, marked)
     return cover, writer.remarks()

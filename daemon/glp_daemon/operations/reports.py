@@ -8,13 +8,12 @@ from typing import Any
 import msgspec
 
 from glp_daemon.journal.clock import now_and_offset
-from glp_daemon.journal.joints import check_joints
 from glp_daemon.journal.search import filter_conditions
 from glp_daemon.keeping.register import registered, send_piece, verified_head
 from glp_daemon.operations.dispatcher import Context, operation
 from glp_daemon.proof.part import Proof
 from glp_daemon.proof.records import key_records
-from glp_daemon.reports.records import refuse_too_many, send_records
+from glp_daemon.reports.records import read_gaps, refuse_too_many, send_records
 from glp_daemon.worker import run_in_process
 from glp_schema import __version__
 from glp_schema.control.reports import REPORT, Cover, ReportParams
@@ -37,10 +36,10 @@ async def report(context: Context, params: ReportParams) -> Cover:
     async def read() -> dict[str, Any]:
         if params.filters is None:
             limits = {"visible_to": context.trail_boundary.in_words} if context.trail_boundary else {}
-            return {"filters": limits, "gaps": (await asyncio.to_thread(check_joints, journal)).notes}
+            return {"filters": limits, "gaps": await asyncio.to_thread(read_gaps, journal)}
         return await run_in_process(send_records, journal, params.filters, head.seq, progress=send)
 
-    async with registered(context, "export", params.place) as copy:
+    async with registered(context, "export", params.place, params.filters) as copy:
         # Both at once, since each takes as long as the other. Without the cover, the records are of no use.
         verdict, facts = await asyncio.gather(verified_head(daemon, "export"), read(), return_exceptions=True)
         if isinstance(verdict, BaseException):

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from glp_daemon.journal.joints import check_joints
+from glp_daemon.journal.gaps import gaps_of, is_whole
 from glp_daemon.journal.search import filter_conditions
 from glp_daemon.journal.trail import STAND_INS, Segment, Trail, open_trail
 from glp_daemon.reports.beside import beside, named_later
@@ -51,6 +51,11 @@ def refuse_too_many(journal: Path, filters: Filters, limit: int, name: str, prog
             )
 
 
+def read_gaps(journal: Path) -> list[str]:
+    with open_trail(journal) as trail:
+        return list(gaps_of(trail))
+
+
 def send_records(journal: Path, filters: Filters, last_seq: int, progress: Callable[[bytes], None]) -> dict[str, Any]:
     """Sends the records up to the entry `last_seq`. Gives the facts for the cover."""
     statuses, ends, named = Counter[str](), list[str](), named_filters(filters)
@@ -62,10 +67,9 @@ def send_records(journal: Path, filters: Filters, last_seq: int, progress: Calla
             line = msgspec.json.encode(batch) + b"\n"
             for start in range(0, len(line), PIECE_BYTES):
                 progress(line[start : start + PIECE_BYTES])
-        kept = sum(min(each.last, last_seq) - each.first + 1 for each in trail.segments if not each.broken)
         if trail.boundary:  # the cover says so, and still says whether events are in it
             named = (named or {"events": True}) | {"visible_to": trail.boundary.in_words}
-    facts = {"filters": named, "gaps": check_joints(journal).notes, "complete": not named and kept == last_seq}
+        facts = {"filters": named, "gaps": list(gaps_of(trail)), "complete": not named and is_whole(trail, last_seq)}
     facts |= {"rows": statuses.total(), "by_status": dict(statuses)}
     return facts | dict(zip(("first", "last"), ends, strict=False))
 
