@@ -39,7 +39,7 @@ class LineReader(asyncio.Protocol):
         self.transport = cast(asyncio.Transport, transport)
 
     def data_received(self, data: bytes) -> None:
-        *lines, rest = data.split(b"\n") if b"\n" in data else (data,)
+        *lines, rest = data.split(b"\n") if data.find(b"\n") >= 0 else (data,)
         started, self.is_flooded = time.monotonic(), len(lines) > FLOOD_LINES
         for line in lines:
             if self._pieces or len(line) > self._max_bytes:

@@ -10,6 +10,8 @@ from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote
 
+import msgspec
+
 from glp_daemon.access.arguments import ArgumentCheck
 from glp_daemon.access.globs import REMEMBERED_NAMES, Globs
 from glp_daemon.access.http_rules import HttpRules
@@ -31,7 +33,7 @@ REASON_HEADER = "X-Audit-Reason"
 _URI = re.compile(r"(?P<scheme>[^:/]*:)?(?://(?P<host>[^/]*))?(?P<path>[^?#]*).*", re.DOTALL)
 
 
-class Ruling(NamedTuple):
+class Ruling(msgspec.Struct, gc=False):
     holds: bool
     rule: str
 
@@ -121,7 +123,8 @@ class Policy:
             raise Refusal(f"role:{role}", f"The role {role} may not use upstream servers.", remedy)
         if len(call.name) > MAX_NAME_LENGTH:
             raise Refusal("name:too-long", f"The name has over {MAX_NAME_LENGTH} characters.", "Use a listed name.")
-        allowed, call.rule = self.allows(call.name, call.nature, call.actor.id)
+        ruling = self.allows(call.name, call.nature, call.actor.id)
+        allowed, call.rule = ruling.holds, ruling.rule
         if allowed and (call.asked_as or call.sent_as) and (objection := self._http_objection(call)):
             allowed, call.rule = False, objection
         if not allowed:

@@ -91,7 +91,7 @@ class Recorder:
             return None
         content = self._kept(payload, keep, treatment)
         body = None if content is None else StoredBody(_salt(), self.journal.store.cipher.seal(entry, content))
-        stored_hash = body and body_hash(*body)
+        stored_hash = None if body is None else body_hash(body.salt, body.content)
         if content is payload:
             entry.body = Body(len(payload), stored_hash)
             return body

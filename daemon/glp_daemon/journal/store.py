@@ -18,7 +18,7 @@ from glp_daemon.journal.places import Places
 from glp_daemon.journal.switch import finish_switch
 from glp_daemon.journal.trail import open_trail, read_start
 from glp_daemon.journal.wal import Wal
-from glp_schema.chain import Head, decode_entry, entry_hash
+from glp_schema.chain import GENESIS_HASH, Head, decode_entry, entry_hash
 from glp_schema.entry import Entry
 from glp_schema.errors import GlpError
 
@@ -28,6 +28,8 @@ LARGE_COMMIT_BYTES = 1024 * 1024
 
 _RECORDS = "SELECT entry, entry_hash, CAST(content AS BLOB) FROM journal LEFT JOIN bodies USING (seq)"
 _CARRIED = "SELECT entry, entry_hash, CAST(content AS BLOB) FROM carried"
+_TIP = "SELECT seq, entry_hash FROM journal ORDER BY seq DESC LIMIT 1"
+_BEFORE_THE_FIRST = (0, GENESIS_HASH)
 
 
 class Record(NamedTuple):
@@ -51,6 +53,7 @@ class Store:
     def __init__(self, path: Path) -> None:
         self.path, self._folder = path, StateFolder(path.parent)
         self.cipher = Cipher(self._folder.private)
+        self.head_copies: list[int] = []  # open files that are rewritten together with the head file
         if self._folder.restoring.exists():
             raise GlpError(f"A restore into {path.parent} was cut short.", "Run `glp-audit restore` again.")
         self._open()
@@ -62,6 +65,8 @@ class Store:
         self._open_files = files = ExitStack()
         self.database = files.enter_context(closing(open_for_writing(self.path)))
         self.database.set_busy_timeout(LOCK_WAIT_MS)
+        # The triggers would more than double the cost of an insert, so `append` checks the tip itself, once a commit.
+        self.database.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
         self._cursor = self.database.cursor()
         self._head_file = os.open(head_path(self.path), os.O_WRONLY)
         files.callback(os.close, self._head_file)
@@ -101,6 +106,8 @@ class Store:
         cursor = self._cursor
         try:
             cursor.execute("BEGIN IMMEDIATE")
+            if (cursor.execute(_TIP).get or _BEFORE_THE_FIRST) != (self.tip.seq, self.tip.entry_hash):
+                raise apsw.ConstraintError("the journal no longer ends in the entry that was written last")
             cursor.executemany("INSERT INTO journal (seq, entry, entry_hash) VALUES (?, CAST(? AS TEXT), ?)", entries)
             cursor.executemany("INSERT INTO bodies VALUES (?, ?, CAST(? AS TEXT))", bodies)
             cursor.execute("COMMIT")
@@ -110,11 +117,20 @@ class Store:
             raise
         seq, _, last_hash = entries[-1]
         self.tip = Head(last_hash, seq)
+        head = head_bytes(self.tip)
+        for file in (self._head_file, *self.head_copies):
+            try:
+                os.pwrite(file, head, 0)  # its text never gets shorter, so it is overwritten in place
+            except OSError:
+                pass  # a head may lag
+
+    def delete_body(self, seq: int) -> None:
+        """With the triggers on, which refuse unless an erasure entry names it."""
+        self.database.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 1)
         try:
-            # Its text never gets shorter, so it is overwritten in place.
-            os.pwrite(self._head_file, head_bytes(self.tip), 0)
-        except OSError:
-            pass  # the head may lag
+            self.database.execute("DELETE FROM bodies WHERE seq = ?", (seq,))
+        finally:
+            self.database.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
 
     def record(self, seq: int) -> Record | None:
         """An entry of any segment that is kept."""

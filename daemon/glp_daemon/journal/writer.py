@@ -8,9 +8,9 @@ import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import apsw
+import msgspec
 import structlog
 
 from glp_daemon.awake import Awake
@@ -34,7 +34,7 @@ class JournalUnavailable(GlpError):
         super().__init__(f"The audit journal cannot be written ({cause}).", "Tell the lab's IT person, then try again.")
 
 
-class StoredBody(NamedTuple):
+class StoredBody(msgspec.Struct, gc=False):
     salt: bytes
     content: bytes
 
@@ -58,7 +58,6 @@ class Journal:
         self.gap: Gap | None = None
         self.on_segment: list[Callable[[], None]] = []  # called once a new segment is the live one
         self.meter: Callable[[list[Entry], float], None] | None = None  # gets each commit's entries and seconds
-        self.after_commit: Callable[[], None] | None = None
         self.open_requests: dict[int, RecordClass] = {e.seq: e.record_class for e in self.store.open_requests()}
         self._loop = asyncio.get_running_loop()
         self._awake = Awake(self._loop)
@@ -128,8 +127,8 @@ class Journal:
             encoded = encode_entry(entry)
             last_hash = entry_hash(encoded)
             entries.append((seq, encoded, last_hash))
-            if body:
-                bodies.append((seq, *body))
+            if body is not None:
+                bodies.append((seq, body.salt, body.content))
         try:
             self.store.append(entries, bodies)
         except (apsw.Error, OSError) as error:
@@ -137,8 +136,6 @@ class Journal:
                 self.gap = Gap(now, str(error))
                 log.error("journal cannot be written; nothing is forwarded", cause=str(error))
             return False
-        if self.after_commit is not None:
-            self.after_commit()
         if self.meter is not None:
             self.meter([entry for entry, _, _ in batch], time.perf_counter() - started)
         self._announce(batch)

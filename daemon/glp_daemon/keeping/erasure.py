@@ -78,7 +78,7 @@ async def finish_erasure(daemon: "Daemon") -> bool:
     try:
         for seq in seqs:
             if seq >= first_live:
-                store.database.execute("DELETE FROM bodies WHERE seq = ?", (seq,))
+                store.delete_body(seq)
                 await asyncio.sleep(0)  # calls go on in between
         await asyncio.to_thread(_erase_in_closed, store.path, [seq for seq in seqs if seq < first_live])
         if not store.empty_wal():

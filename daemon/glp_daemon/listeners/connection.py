@@ -19,8 +19,8 @@ from glp_daemon.listeners.control import ControlSession
 from glp_daemon.listeners.outbox import Outbox
 from glp_daemon.protocol.exact_json import encode
 from glp_daemon.protocol.messages import Answer, error_answer, response_line
+from glp_daemon.protocol.revisions import TOOLS_CHANGED
 from glp_daemon.sessions.session import Session
-from glp_daemon.upstreams.slot import TOOLS_CHANGED
 from glp_schema import __version__
 from glp_schema.config import ROLES
 from glp_schema.control.base import Hello

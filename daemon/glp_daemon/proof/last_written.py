@@ -50,11 +50,4 @@ class LastWritten:
                 self._descriptor = os.open(self._path, os.O_WRONLY)
             except OSError as error:
                 raise GlpError(f"{self._path} cannot be written: {error.strerror}.", "Check the disk.") from None
-            self._journal.after_commit = self._note
-
-    def _note(self) -> None:
-        assert self._descriptor is not None
-        try:
-            os.pwrite(self._descriptor, head_bytes(self._journal.store.tip), 0)  # its text never gets shorter
-        except OSError:
-            pass  # it may lag
+            self._journal.store.head_copies.append(self._descriptor)

@@ -22,7 +22,7 @@ def _refuse_constant(name: str) -> NoReturn:
     raise BadJson(f"{name} is not a JSON number")
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> JsonObject:
+def without_repeats(pairs: list[tuple[str, Any]]) -> JsonObject:
     table = dict(pairs)
     if len(table) != len(pairs):
         raise BadJson("a key stands twice in one object")
@@ -31,7 +31,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> JsonObject:
 
 _NUMBERS: dict[str, Any] = {"parse_int": msgspec.Raw, "parse_float": msgspec.Raw, "parse_constant": _refuse_constant}
 _decode = json.JSONDecoder(**_NUMBERS).decode
-_decode_strictly = json.JSONDecoder(**_NUMBERS, object_pairs_hook=_without_repeats).decode
+_decode_strictly = json.JSONDecoder(**_NUMBERS, object_pairs_hook=without_repeats).decode
 _decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _encode = msgspec.json.Encoder().encode
 

@@ -191,7 +191,7 @@ def read_upstream_line(line: bytes) -> list[Message]:
 def result_field(answer: Answer, name: str, if_unreadable: object = None) -> Any:
     """One field of a result, or None. The result is parsed only if the name can be in it."""
     body = answer.body
-    if answer.is_error or not (answer.outline or name.encode() in body or b"\\u00" in body):
+    if answer.is_error or not (answer.outline or body.find(name.encode()) >= 0 or body.find(b"\\u00") >= 0):
         return None
     try:
         found = answer.fields().get(name)

@@ -53,8 +53,8 @@ async def import_trail(context: Context, file: Path, params: FinishParams) -> Im
         context, file, imported, await _record_state(context, subject, trail), found.records
     ):
         notes.append(
-            f"Records with a credential: {masked:,}. They are stored masked, with the original line sealed. Keep a copy"
-            f" of {key_folder(journal.path)}: `import original` needs it, and no backup holds it."
+            f"Records with a credential: {masked:,}. They are stored masked, with the original line sealed."
+            f" `import original` needs the key in {key_folder(journal.path)}, which each later backup holds."
         )
     trail.is_complete = True
     trail.seq = await _record_state(context, subject, trail)
@@ -104,6 +104,6 @@ def _sealed(batch: Batch, cipher: Cipher) -> list[tuple[Entry, StoredBody]]:
     sealed = []
     for entry, content in batch:
         body = StoredBody(os.urandom(16), cipher.seal(entry, content))
-        entry.body = Body(len(content), body_hash(*body))
+        entry.body = Body(len(content), body_hash(body.salt, body.content))
         sealed.append((entry, body))
     return sealed

@@ -21,6 +21,7 @@ MAX_WAITING_BYTES = MAX_REQUEST_BYTES
 class Workload:
     def __init__(self, wire: "Wire", serve: Callable[[Exchange], Coroutine[Any, Any, None]]) -> None:
         self._wire, self._serve = wire, serve
+        self._loop = asyncio.get_running_loop()  # asking for it takes a system call
         self._running: set[asyncio.Task[None] | None] = set()
         self._waiting: deque[Exchange] = deque()
         self._running_bytes = self._waiting_bytes = 0
@@ -37,7 +38,7 @@ class Workload:
 
     def done(self, exchange: Exchange) -> None:
         self._running_bytes -= exchange.size
-        self._finished(asyncio.current_task())
+        self._finished(asyncio.current_task(self._loop))
 
     def work_on(self, work: Coroutine[Any, Any, None]) -> None:
         """Runs other work that a message has caused, so that a flood of that meets back-pressure too."""
@@ -55,7 +56,7 @@ class Workload:
 
     def _start(self, exchange: Exchange) -> None:
         self._running_bytes += exchange.size
-        self._running.add(asyncio.create_task(self._serve(exchange)))
+        self._running.add(self._loop.create_task(self._serve(exchange)))
 
     def _finished(self, task: asyncio.Task[None] | None) -> None:
         self._running.discard(task)

@@ -88,7 +88,7 @@ class MessageReader(LineReader):
                 self._rest(started)
 
     def _read(self, line: bytes) -> None:
-        if b"{" not in line:
+        if line.find(b"{") < 0:
             self.unreadable_received(line, len(line), None)
             return
         try:

@@ -8,8 +8,7 @@ from glp_daemon.calls.call import NoAnswer, NotSent
 from glp_daemon.journal.writer import JournalUnavailable
 from glp_daemon.protocol.exact_json import JsonObject
 from glp_daemon.protocol.messages import Message
-from glp_daemon.protocol.revisions import LIST_CHANGES, MODERN, Client
-from glp_daemon.protocol.revisions import TOOLS_CHANGED as TOOLS_CHANGED
+from glp_daemon.protocol.revisions import LIST_CHANGES, MODERN, TOOLS_CHANGED, Client
 from glp_daemon.upstreams.backoff import Backoff
 from glp_daemon.upstreams.catalogue import Offer, Pins, offer_from
 from glp_daemon.upstreams.handshake import Greeting, UpstreamError, read_list

@@ -35,7 +35,7 @@ def test_entries_rewritten_under_a_running_daemon_are_never_signed_and_the_halt_
     write(lab.start())
     [tip] = lab.query("SELECT seq, entry_hash FROM journal ORDER BY seq DESC LIMIT 1")
     rechain(lab.journal, other_reason)
-    with unguarded(lab.journal) as database:  # so that the trigger lets the daemon write on
+    with unguarded(lab.journal) as database:  # so that the daemon finds its own tip, and writes on
         database.execute("UPDATE journal SET entry_hash = :entry_hash WHERE seq = :seq", tip)
     assert "No checkpoint can be signed" in lab.cli("checkpoint", status=1).stderr
     assert "trail is broken" in text_of(write(lab))
