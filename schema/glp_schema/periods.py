@@ -8,6 +8,8 @@ from glp_schema.errors import GlpError
 _DAY_WORDS = {"today": 0, "yesterday": 1}
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)")
 _CLOCK = re.compile(r"[T ]\d\d(?P<minute>:?\d\d)?(?P<second>:?\d\d)?(?P<fraction>[.,]\d+)?")
+# `fromisoformat` would take a week for its Monday, and an offset straight after the day for a time.
+_DAY_THEN_CLOCK = re.compile(r"\d{4}-?\d\d-?\d\d([T ].*)?")
 _TICK = timedelta(microseconds=1)
 
 
@@ -31,6 +33,8 @@ def span(text: str) -> tuple[str, str]:
     if spelt.lower() in _DAY_WORDS:
         spelt = str(date.today() - timedelta(days=_DAY_WORDS[spelt.lower()]))  # noqa: DTZ011 - the local day is meant
     try:
+        if not _DAY_THEN_CLOCK.fullmatch(spelt):
+            raise ValueError(spelt)
         first = datetime.fromisoformat(spelt)
         # Added before the zone is applied, so that a day with a clock change keeps its 23 or 25 hours.
         return timestamp(first), timestamp((first + _length(spelt)).astimezone(UTC) - _TICK)

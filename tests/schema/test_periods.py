@@ -32,7 +32,11 @@ def test_a_day_or_time_means_all_of_it_in_local_time_unless_it_has_an_offset(in_
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"), [("01/02/2027", "ambiguous"), ("2027-02-30", "not a day"), ("", "not a day")]
+    ("text", "cause"),
+    [
+        ("01/02/2027", "ambiguous"),
+        *((text, "not a day") for text in ("2027-02-30", "", "2027-W05", "2027-01-31+01:00", "2027-01-31_08:00")),
+    ],
 )
 def test_an_unclear_date_is_refused_with_its_cause(text, cause):
     with pytest.raises(GlpError, match=cause):
