@@ -81,8 +81,7 @@ def connect(options: dict[str, str]) -> "Database":
     import psycopg
 
     defaults = dict(_DEFAULTS)
-    hosts = options.get("hostaddr") or options.get("host") or os.environ.get("PGHOST", "")
-    if not all(map(_THIS_MACHINE.fullmatch, hosts.split(","))) and "PGSSLMODE" not in os.environ:
+    if _may_be_another_machine(options) and "PGSSLMODE" not in os.environ:
         defaults["sslmode"] = "verify-full"
     text = psycopg.conninfo.make_conninfo("", **defaults | options | {"client_encoding": "UTF8"})
     with explained(options):
@@ -118,6 +117,13 @@ def opened(dsn: str) -> Iterator["Database"]:
     options = parse_dsn(dsn)
     with explained(options), connect(options) as database:
         yield database
+
+
+def _may_be_another_machine(options: dict[str, str]) -> bool:
+    """A service's host stands in a file that only libpq reads."""
+    keys = ("service", "hostaddr", "host")
+    service, address, host = (options.get(key) or os.environ.get(f"PG{key.upper()}", "") for key in keys)
+    return bool(service) or not all(map(_THIS_MACHINE.fullmatch, (address or host).split(",")))
 
 
 def _secrets(options: dict[str, str]) -> list[str]:
