@@ -13,7 +13,7 @@ TICK = timedelta(microseconds=1)
 def periods(source: JournalSource, since: str, until: str) -> list[Period]:
     """The time from `since` to `until`, cut wherever a signed period begins or ends."""
     signed = [each for each in source.sign_offs(since) if each.since <= until]
-    outgrown = {each.seq for each in signed if source.has_grown(each.since, each.until, each.as_of)}
+    outgrown = {each.seq for each in signed if _is_outgrown(source, each)}
     end = shifted(until, TICK)
     edges = {since, end, *(each.since for each in signed), *(shifted(each.until, TICK) for each in signed)}
     stretches = []
@@ -28,6 +28,11 @@ def periods(source: JournalSource, since: str, until: str) -> list[Period]:
 def all_periods(source: JournalSource, now: str) -> list[Period]:
     first = source.first_time()
     return periods(source, first, now) if first and first <= now else []
+
+
+def _is_outgrown(source: JournalSource, signed: SignOff) -> bool:
+    as_seen = signed.since, signed.until, signed.as_of
+    return source.has_grown(*as_seen) or source.has_ended_badly(*as_seen)
 
 
 def _state(signed: list[SignOff]) -> Coverage:

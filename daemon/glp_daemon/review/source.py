@@ -122,6 +122,18 @@ class JournalSource:
         query = f"SELECT 1 {_DATED} AND seq > ? AND kind <> 'imported' LIMIT 1"
         return any(list(each.rows(query, (since, until, after))) for each in self._trail.segments if each.last > after)
 
+    def has_ended_badly(self, since: str, until: str, after: int) -> bool:
+        """Whether a call of the period that was still running at entry `after` has since ended as a finding."""
+        row = self._at(after, "SELECT entry ->> '$.open_from' FROM journal WHERE seq = ?")
+        if not row or row[0] > after:
+            return False
+        query = (
+            "SELECT 1 FROM activity WHERE seq BETWEEN ?1 AND ?2 AND +timestamp BETWEEN ?3 AND ?4 AND +outcome > ?2"
+            " AND (status = 'unknown' OR (status <> 'ok' AND record_class = 'gxp_data')) LIMIT 1"
+        )
+        segments = (each for each in self._trail.segments if each.first <= after and row[0] <= each.last)
+        return any(list(each.rows(query, (row[0], after, since, until))) for each in segments)
+
     def notes(self, since: str) -> list[Note]:
         """Those on periods that end at `since` or later, oldest first."""
         return self._kept(NOTE_SUBJECT, since, Note)

@@ -8,7 +8,7 @@ import pytest
 
 from glp_daemon.review.findings import group_id
 from glp_daemon.review.reviewing import Request, review_journal
-from glp_daemon.review.source import NOTE_SUBJECT
+from glp_daemon.review.source import NOTE_SUBJECT, SIGN_OFF_SUBJECT
 from glp_schema.config.review import ReviewConfig
 from glp_schema.config.root import check
 from glp_schema.control.review import FindingKind
@@ -247,3 +247,26 @@ def test_a_clock_that_is_set_far_back_does_not_pull_later_work_into_an_old_perio
 def test_working_hours_that_are_no_span_are_refused(hours):
     with pytest.raises(GlpError, match="07:00-19:00"):
         check(ReviewConfig(working_hours=hours), "review")
+
+
+@pytest.mark.parametrize(
+    ("tool", "status", "state"),
+    [
+        ("lims__write_weight", "failed", "reopened"),
+        ("lims__write_weight", "cancelled", "reopened"),
+        ("lims__read_weight", "unknown", "reopened"),
+        ("lims__write_weight", "ok", "signed"),
+        ("lims__read_weight", "failed", "signed"),
+    ],
+)
+def test_a_call_that_ends_as_a_finding_after_its_period_was_signed_reopens_it(tmp_path, tool, status, state):
+    since, until = "2025-09-01T00:00", "2025-09-01T10:30"
+    with closing(Scribe(tmp_path)) as scribe:
+        scribe.now = local("2025-09-01T10:00")
+        running = scribe.ask("ada", tool, {}, GOOD)
+        scribe.now += timedelta(hours=1)
+        detail = {"since": timestamp(local(since)), "until": timestamp(local(until)), "as_of": running}
+        detail |= {"calls": 1, "findings": 1, "flagged": 0, "own_left_out": 0, "meaning": "reviewed", "signature": 0}
+        scribe.add(system_event("review/signed", subject=f"{SIGN_OFF_SUBJECT}{detail['until']}/2", detail=detail))
+        scribe.answer(running, status)
+    assert [each.state for each in reviewed(tmp_path, since, until).periods] == [state]
