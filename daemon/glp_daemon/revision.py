@@ -1,15 +1,19 @@
 """Each version of the config on the trail: its difference, and what of that no admin has signed."""
 
 import asyncio
+import re
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
 from glp_daemon.amendments.state import load_amendments, record_amendments
+from glp_daemon.config_file import inline_secrets
 from glp_daemon.fleet.dsn import without_secrets
 from glp_daemon.journal.recorder import Keep, Recorder
 from glp_daemon.journal.redaction import Redactor
 from glp_daemon.settings import Settings, on_top_of
+from glp_schema.config import UpstreamConfig
 from glp_schema.control.service import Change
 from glp_schema.credentials import MASK, is_credential_variable
 from glp_schema.difference import difference
@@ -17,6 +21,8 @@ from glp_schema.entry import Entry, system_event
 
 SUBJECT = "config"
 _ALLOWING, _DENYING = ("allow", "http_allow"), ("deny", "http_deny")
+# A webhook's path is its password, and so is what follows the name in curl's `--user NAME:PASSWORD`.
+_IN_A_COMMAND = re.compile(r"https?://[^/?\s]+[/?]([^\s'\"]+)|(?:^|\s)(?:-u|--user)[ =]?[^\s:]+:([^\s'\"]+)")
 
 
 class _Body(msgspec.Struct, omit_defaults=True):
@@ -99,4 +105,20 @@ def _snapshot(recorder: Recorder, settings: Settings) -> dict[str, Any]:
             upstream["credentials"][variable] = f"{credential} {fingerprint(settings.secrets[name][variable])}"
     for replica in snapshot["replicas"].values():
         replica["dsn"] = f"{without_secrets(replica['dsn'])} {fingerprint(replica['dsn'])}"
+    for table, key in _commands(snapshot):
+        if (shown := _masked(table[key])) != table[key]:
+            table[key] = [*shown, fingerprint("\0".join(table[key]))]
     return msgspec.json.decode(redactor.secrets_only(msgspec.json.encode(snapshot)), type=dict[str, Any])
+
+
+def _commands(snapshot: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
+    """Where the commands stand that the daemon runs for itself."""
+    yield snapshot["alerts"], "command"
+    yield snapshot["checks"], "ntp_command"
+    for anchor in snapshot["anchors"].values():
+        yield from ((anchor, "command"), (anchor, "fetch_command"))
+
+
+def _masked(command: list[str]) -> list[str]:
+    found = [secret for groups in _IN_A_COMMAND.findall(" ".join(command)) for secret in groups]
+    return list(map(Redactor([*found, *inline_secrets(UpstreamConfig(args=command))]).text, command))

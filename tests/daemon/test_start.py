@@ -10,6 +10,7 @@ import pytest
 from glp_schema import __version__
 from tests.support.host import succeeded
 from tests.support.journals import unguarded
+from tests.support.keeping import files_holding
 
 pytestmark = pytest.mark.as_shipped
 
@@ -108,3 +109,13 @@ def test_a_wrong_config_changes_nothing_at_a_reload_and_the_attempt_is_recorded(
     assert "Did you mean `allow`?" in lab.cli("reload", status=1).stderr
     assert succeeded(host.call("lab__echo"))
     assert [entry["status"] for entry in lab.entries(method="glp/reload")] == ["failed"]
+
+
+def test_a_secret_in_one_of_the_daemons_own_commands_stays_off_the_trail(lab):
+    command = ["true", "--header", "Authorization: Bearer hidden-1", "-u", "lab:hidden-2", "--token=hidden-3"]
+    command += ["https://chat.example.org/hooks/hidden-4", "curl --user lab:hidden-5 https://lab:hidden-6@example.org"]
+    lab.config["alerts"], lab.config["checks"] = {"command": command}, {"ntp_command": command}
+    lab.config["anchors"] = {"outside": {"kind": "command", "command": command, "fetch_command": command}}
+    lab.start()
+    assert files_holding(lab.state_dir, "hidden-") == []
+    assert files_holding(lab.state_dir, "https://chat.example.org/***")
