@@ -1,6 +1,5 @@
 """One file of the index, and how it is made."""
 
-import hashlib
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import NamedTuple
 import apsw
 import msgspec
 
+from glp_daemon.journal.files import file_sha256
 from glp_daemon.journal.trail import Trail, open_trail
 from glp_daemon.journal.words import WORDS_OF_ROW
 
@@ -61,7 +61,7 @@ class Checked(NamedTuple):
 def check(shard: Shard, folder: Path) -> Checked | None:
     checked = Checked(shard, path := shard.path(folder), _seal(path))
     with suppress(OSError):
-        if _hash(path) == shard.sha256 and checked.is_untouched:
+        if file_sha256(path) == shard.sha256 and checked.is_untouched:
             return checked
     return None
 
@@ -73,7 +73,7 @@ def build(journal: Path, folder: Path, first: int, last: int, progress: Callable
         database.execute(_TABLES).fetchall()
         with database:
             times = _fill(database, trail, first, last)
-    shard = Shard(first, last, min(times, default=""), max(times, default=""), _hash(draft))
+    shard = Shard(first, last, min(times, default=""), max(times, default=""), file_sha256(draft))
     draft.rename(shard.path(folder))
     return shard
 
@@ -93,11 +93,6 @@ def _fill(database: apsw.Connection, trail: Trail, first: int, last: int) -> lis
     ended = trail.rows(f"SELECT * FROM ({TALLY}) WHERE status <> 'in_flight'", (first, last))
     cursor.executemany("INSERT INTO tallies VALUES (?, ?, ?, ?)", list(ended))
     return times
-
-
-def _hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _seal(path: Path) -> tuple[int, ...]:

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from glp_daemon.keeping.export import FORMATS, HEADER_MEMBERS, MARK, Line
+from glp_daemon.protocol.exact_json import BadJson, without_repeats
 from glp_schema.control.copies import Manifest
 from glp_schema.errors import CannotCheck
 from glp_schema.notes import BadEvidence
@@ -43,10 +44,12 @@ def signed_lines(path: Path) -> Iterator[bytes]:
         cause = f"Another program has saved {path} in its own layout, and it is over {MAX_RELAID_BYTES >> 20} MiB."
         raise CannotCheck(cause, "Verify the file as `glp-audit export` wrote it.")
     try:
-        document = json.loads(path.read_bytes(), object_pairs_hook=_unique)
+        document = json.loads(path.read_bytes(), object_pairs_hook=without_repeats)
         if "signature" not in document and document.get("format") != MARK:
             raise CannotCheck(f"{path} is JSON, but no export of glp-audit.", "Check that it is the right file.")
         yield from _as_written(document)
+    except BadJson:
+        raise BadEvidence("The export was altered: a member stands twice.") from None
     except (ValueError, LookupError, TypeError, RecursionError, msgspec.MsgspecError):
         raise BadEvidence("The export was cut, or another program has saved it with other content.") from None
 
@@ -68,9 +71,3 @@ def _as_written(document: dict[str, Any]) -> Iterator[bytes]:
 
 def _in_order(members: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
     return {name: None for name in names if name in members} | members
-
-
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(members := dict(pairs)) != len(pairs):
-        raise BadEvidence("The export was altered: a member stands twice.")
-    return members

@@ -12,6 +12,7 @@ from typing import Annotated, Any, BinaryIO, Literal, NamedTuple
 import msgspec
 import rfc8785
 
+from glp_daemon.protocol.exact_json import without_repeats
 from glp_schema.entry import RecordClass
 from glp_schema.errors import CannotCheck
 
@@ -134,7 +135,7 @@ def has_its_hash(text: bytes, stated: str) -> bool:
     if hashlib.sha256(text.replace(f'"entry_hash":"{stated}",'.encode(), b"", 1)).hexdigest() == stated:
         return True
     try:
-        record = json.loads(text, parse_int=_double, parse_float=_double, object_pairs_hook=_unique)
+        record = json.loads(text, parse_int=_double, parse_float=_double, object_pairs_hook=without_repeats)
         del record["entry_hash"]
         return hashlib.sha256(rfc8785.dumps(record)).hexdigest() == stated
     except UNREADABLE:
@@ -146,9 +147,3 @@ def _double(spelt: str) -> float:
     if Decimal(repr(number := float(spelt))) != Decimal(spelt):
         raise ValueError(spelt)
     return number
-
-
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(table := dict(pairs)) != len(pairs):
-        raise ValueError("a key stands twice")
-    return table

@@ -156,9 +156,7 @@ def test_rsyslog_reads_a_refusal_as_a_warning_at_the_entrys_own_time(sent, way, 
 
 
 def test_entries_do_not_count_as_sent_where_either_side_rejects_the_other(tmp_path_factory, monkeypatch):
-    monkeypatch.setattr(
-        "glp_daemon.outlets.syslog.FIRST_REFUSAL_SECONDS", PATIENCE_SECONDS
-    )  # a busy rsyslog refuses late
+    monkeypatch.setattr("glp_daemon.outlets.syslog.FIRST_REFUSAL_SECONDS", PATIENCE_SECONDS)  # rsyslog may be slow
     with Rsyslog(folder := tmp_path_factory.mktemp("r")).running(peer="another-pc") as rsyslog:
         with pytest.raises(GlpError, match="did not take the entries"):
             Syslog(target(folder, rsyslog.over_tls)).send([record(1)])
