@@ -21,6 +21,7 @@ from glp_daemon.worker import run_in_process
 from glp_schema import __version__
 from glp_schema.chain import Head
 from glp_schema.control.copies import MANIFEST_PURPOSE, Copy, CopyKind, Manifest
+from glp_schema.control.trail import Filters
 from glp_schema.errors import GlpError, Refusal
 
 if TYPE_CHECKING:
@@ -46,13 +47,18 @@ def copies_holding(daemon: "Daemon", first_seq: int) -> list[Copy]:
 
 
 @asynccontextmanager
-async def registered(context: Context, kind: CopyKind, place: str) -> AsyncIterator[Copy]:
+async def registered(
+    context: Context, kind: CopyKind, place: str, filters: Filters | None = None
+) -> AsyncIterator[Copy]:
     """Records a copy before any of it leaves, and again when it is whole or has been cut short."""
     daemon, subject = context.daemon, COPY_SUBJECT + secrets.token_hex(8)
     copy = Copy(kind=kind, place=place, made_at=now_and_offset()[0], made_by=context.actor.id)
     if kind != "export":
         write_recovery_key(daemon.journal.folder.private)
     with daemon.part(Keeper).copying():
+        if filters and filters.text is not None:  # it may name a person, and an entry that holds state is never erased
+            await context.record(kind="event", tool=None, method="export/filtered")
+            context.params = None
         step: dict[str, Any] = {"kind": "event", "tool": None, "subject": subject}
         begun = await context.record(**step, method=f"{kind}/begun", detail=msgspec.to_builtins(copy))
         try:

@@ -47,7 +47,7 @@ INLINE_BYTES = 256 * 1024
 @operation(STREAM_EXPORT, scope="trail:export")
 async def stream_export(context: Context, params: StreamParams) -> Made:
     head = await _checked(context, params)
-    async with registered(context, "export", params.place) as copy:
+    async with registered(context, "export", params.place, params) as copy:
         return await _export(context, params, head, copy, lambda piece: send_piece(context, piece))
 
 
@@ -67,7 +67,7 @@ async def export(context: Context, params: ExportParams) -> Exported:
             if len(small) <= INLINE_BYTES:
                 small.extend(piece[1])
 
-        async with registered(context, "export", str(path)) as copy:
+        async with registered(context, "export", str(path), params) as copy:
             manifest = (await _export(context, params, head, copy, write)).manifest
             file.flush()
             await asyncio.to_thread(os.fsync, file.fileno())

@@ -65,6 +65,16 @@ def test_two_people_erase_bodies_from_every_file_and_are_told_which_copies_hold_
     subprocess.run(["python3", lab.folder / "after/data/verify_archive.py", lab.folder / "after"], check=True)
 
 
+@pytest.mark.parametrize("kind", ["json", "csv"])
+def test_the_words_that_an_export_was_filtered_by_can_be_erased(running, kind):
+    lab, name = running, f"donor{kind}"
+    lab.cli("export", "--format", kind, "--text", name, "--out", lab.folder / f"filtered.{kind}")
+    seqs = [row["seq"] for row in lab.query(f"SELECT seq FROM bodies WHERE instr(content, '{name}')")]
+    for person in ("ada", "quinn"):
+        erase_as(lab, person, *seqs)
+    assert files_holding(lab.state_dir, name) == []
+
+
 def test_erasing_scattered_bodies_in_turn_leaves_no_bytes_in_pages_that_were_rearranged(running):
     chance, host = random.Random(6), running.host()
     seqs = {write(running, host, f"<m{n:03}>" * chance.choice([3, 10, 30, 100])): f"<m{n:03}>" for n in range(150)}
