@@ -61,6 +61,14 @@ def test_a_file_that_is_made_edited_and_moved_has_its_old_and_new_value(files):
     assert values(lab) == ("not_found", "id 7\nmass 1.15\n")
 
 
+def test_the_views_count_no_read_of_a_value_as_a_write(files):
+    lab, host, folder = files
+    assert succeeded(write_file(host, folder / "counted.txt", "1"))
+    tools = [row["tool"] for row in lab.query("SELECT tool FROM writes")]
+    assert ("fs__write_file" in tools, "fs__read_text_file" in tools) == (True, False)
+    assert lab.query("SELECT sum(writes) AS writes FROM per_person_per_day") == [{"writes": len(tools)}]
+
+
 def test_a_large_old_value_is_kept_whole_and_a_caller_who_may_not_read_it_never_sees_it(files):
     lab, host, folder = files
     (path := folder / "large.txt").write_text(old := "hidden reading\n" * 10_000)
