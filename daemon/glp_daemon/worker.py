@@ -1,6 +1,7 @@
 """Runs heavy work in a process of its own, where it holds neither the event loop nor the interpreter."""
 
 import asyncio
+import inspect
 import os
 import pickle
 import signal
@@ -9,7 +10,8 @@ import threading
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, BinaryIO, TypeVar
 
 from glp_daemon.access.boundary import TRAIL_BOUNDARY
 from glp_schema.errors import GlpError
@@ -28,7 +30,7 @@ _room = asyncio.Semaphore(2)
 async def run_in_process(
     function: Callable[..., R], *arguments: object, progress: Callable[[object], Awaitable[None]] | None = None
 ) -> R:
-    """Calls `function(*arguments, progress=...)`. What it passes to `progress` arrives as a tuple."""
+    """Calls `function(*arguments)`. If that takes `progress`, what it passes there arrives as a tuple."""
     pipe = asyncio.subprocess.PIPE
     async with _room:
         process = await asyncio.create_subprocess_exec(sys.executable, "-P", "-m", __name__, stdin=pipe, stdout=pipe)
@@ -68,11 +70,11 @@ async def _pace(process: asyncio.subprocess.Process) -> None:
                 process.send_signal(_REST)
 
 
-def _send(kind: str, value: Any) -> None:
+def _send(answers: BinaryIO, kind: str, value: Any) -> None:
     message = pickle.dumps((kind, value))
     try:
-        sys.stdout.buffer.write(len(message).to_bytes(_LENGTH_BYTES) + message)
-        sys.stdout.buffer.flush()
+        answers.write(len(message).to_bytes(_LENGTH_BYTES) + message)
+        answers.flush()
     except BrokenPipeError:
         os._exit(1)  # the daemon is gone
 
@@ -93,10 +95,14 @@ def _main() -> None:
         return  # the daemon went before it had said what to do
     threading.Thread(target=_end_with_the_daemon, daemon=True).start()
     TRAIL_BOUNDARY.set(boundary)
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # what a plugin prints goes to the log
+    if "progress" in inspect.signature(function).parameters:
+        function = partial(function, progress=lambda *values: _send(answers, "progress", values))
     try:
-        _send("result", function(*arguments, progress=lambda *values: _send("progress", values)))
+        _send(answers, "result", function(*arguments))
     except Exception as error:
-        _send("error", error)
+        _send(answers, "error", error)
 
 
 if __name__ == "__main__":

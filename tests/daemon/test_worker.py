@@ -17,9 +17,12 @@ import time
 def endless(progress):
     progress()
     time.sleep(900)
-def failing(progress):
+def talkative():
+    print("stored", flush=True)
+    return "done"
+def failing():
     raise ValueError
-def until_it_rests(progress):
+def until_it_rests():
     rests, sleep = [], time.sleep
     time.sleep = rests.append
     while not rests:
@@ -28,10 +31,15 @@ def until_it_rests(progress):
 """
 
 
-@pytest.fixture
-def worker(tmp_path, monkeypatch):
+@pytest.fixture(autouse=True)
+def jobs(tmp_path, monkeypatch):
     (tmp_path / "worker_jobs.py").write_text(JOBS)
     monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+
+
+@pytest.fixture
+def worker(tmp_path):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen([sys.executable, "-m", "glp_daemon.worker"], cwd=tmp_path, bufsize=0, **pipes) as worker:
         yield worker
@@ -65,11 +73,7 @@ def test_a_worker_whose_error_nobody_reads_ends_quietly(worker):
     assert last_words(worker) == b""
 
 
-def test_a_worker_is_told_to_rest_while_the_event_loop_is_busy(tmp_path, monkeypatch):
-    (tmp_path / "worker_jobs.py").write_text(JOBS)
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
-
+def test_a_worker_is_told_to_rest_while_the_event_loop_is_busy():
     async def beside_a_busy_loop():
         job = run_in_process(__import__("worker_jobs").until_it_rests)
         work = asyncio.create_task(asyncio.wait_for(job, PATIENCE_SECONDS))
@@ -81,3 +85,8 @@ def test_a_worker_is_told_to_rest_while_the_event_loop_is_busy(tmp_path, monkeyp
         return work.result()
 
     assert asyncio.run(beside_a_busy_loop()) == REST_SECONDS
+
+
+def test_what_a_job_prints_goes_to_the_log_and_not_into_its_answer(capfd):
+    assert asyncio.run(run_in_process(__import__("worker_jobs").talkative)) == "done"
+    assert "stored" in capfd.readouterr().err

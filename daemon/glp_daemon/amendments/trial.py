@@ -1,6 +1,5 @@
 """Asks the real policy about calls that are not made: an imagined one, or those on the trail."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
@@ -59,7 +58,6 @@ def try_draft(
     policies: tuple[PolicyConfig, PolicyConfig],
     read_only: dict[str, bool],
     params: TrialParams,
-    progress: Callable[..., None],
 ) -> Trial:
     """Puts each past call to both policies: the one in force, and the draft."""
     judges, trial = [Judge(policy) for policy in policies], Trial([])

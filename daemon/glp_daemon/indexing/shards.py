@@ -1,6 +1,5 @@
 """One file of the index, and how it is made."""
 
-from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -66,7 +65,7 @@ def check(shard: Shard, folder: Path) -> Checked | None:
     return None
 
 
-def build(journal: Path, folder: Path, first: int, last: int, progress: Callable[..., None] | None = None) -> Shard:
+def build(journal: Path, folder: Path, first: int, last: int) -> Shard:
     draft = folder / "draft.db"
     draft.unlink(missing_ok=True)
     with open_trail(journal) as trail, closing(apsw.Connection(str(draft))) as database:

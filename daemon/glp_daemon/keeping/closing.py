@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from glp_daemon.daemon import Daemon
 
 
-def find_breaks(journal: Path, live_number: int, progress: object = None) -> list[Break]:
+def find_breaks(journal: Path, live_number: int) -> list[Break]:
     """The segments that fail their check and are not yet recorded as broken."""
     joints = check_joints(journal)
     numbers = {path: number for number, path in StateFolder(journal.parent).closed_segments().items()}

@@ -1,5 +1,6 @@
 """Importing trails of mcp-glp-audit-proxy, and getting them back."""
 
+from glp_daemon.keeping.register import send_piece
 from glp_daemon.operations.dispatcher import Context, operation, require_reason
 from glp_daemon.reference import importer
 from glp_daemon.reference.part import Imports
@@ -51,4 +52,5 @@ async def list_imports(context: Context, params: Params) -> list[ImportedTrail]:
 @operation(ORIGINAL, scope="trail:export")
 async def original(context: Context, params: OriginalParams) -> ImportedTrail:
     await context.record()  # before any of it leaves
-    return await run_in_process(send_original, context.daemon.journal.store.path, params.seq, progress=context.progress)
+    journal = context.daemon.journal.store.path
+    return await run_in_process(send_original, journal, params.seq, progress=lambda piece: send_piece(context, piece))

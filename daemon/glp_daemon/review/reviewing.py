@@ -1,7 +1,6 @@
 """One review of one period. It is worked out anew each time, from the entries alone, and never on the event loop."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -42,7 +41,7 @@ def request_for(context: "Context", period: PeriodParams) -> Request:
     return Request(since, min(until or now, now), context.daemon.config.review, context.actor.id)
 
 
-def review_journal(journal: Path, request: Request, progress: Callable[..., None] | None = None) -> Review:
+def review_journal(journal: Path, request: Request) -> Review:
     with open_trail(journal) as trail:
         return review(JournalSource(trail), request)
 
