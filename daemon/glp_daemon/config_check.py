@@ -1,13 +1,13 @@
 """Checks a config as the daemon would at start, without starting anything."""
 
 import fnmatch
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 from glp_daemon.access.people import People
 from glp_daemon.config_file import NoCredentials, read_config, read_secrets
 from glp_daemon.fleet.dsn import replica_secrets
+from glp_daemon.named_files import find_command
 from glp_daemon.plugins.configured import check_plugins
 from glp_daemon.remote import check_remote_files
 from glp_schema.config import Config
@@ -44,8 +44,5 @@ def _notes(config: Config) -> Iterator[str]:
             if separator and not fnmatch.filter(config.upstreams, server):
                 yield f"policy.{key}: `{glob}` names no upstream. {suggest(server, config.upstreams)}"
     for name, upstream in config.upstreams.items():
-        if upstream.url is not None:
-            continue
-        command = str(Path(upstream.cwd, upstream.command)) if "/" in upstream.command else upstream.command
-        if shutil.which(command, path=upstream.env.get("PATH")) is None:
+        if upstream.url is None and not find_command(upstream.command, upstream.cwd, upstream.env.get("PATH")):
             yield f"upstreams.{name}.command: `{upstream.command}` was not found. Install it, or give its full path."

@@ -1,6 +1,7 @@
 """Reading a file that a config or a command names. Each message begins with `what`, the file as people know it."""
 
 import io
+import shutil
 import stat
 from pathlib import Path
 
@@ -31,3 +32,8 @@ def read_text(path: Path, what: str, limit: int = MAX_FILE_BYTES) -> str:
 def require_private(path: Path, key: str) -> None:
     if path.stat().st_mode & (stat.S_IROTH | stat.S_IWOTH | stat.S_IWGRP):
         raise GlpError(f"{key}: other accounts can read or change {path}.", f"Run `chmod 600 {path}`.")
+
+
+def find_command(command: str, cwd: str, search_path: str | None) -> str | None:
+    """The program that an upstream's `command` starts. With no `search_path`, this process's own is searched."""
+    return shutil.which(str(Path(cwd, command).absolute()) if "/" in command else command, path=search_path)
