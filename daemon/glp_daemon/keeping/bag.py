@@ -16,6 +16,7 @@ import apsw
 import msgspec
 
 from glp_daemon.journal.files import StateFolder, head_bytes, journal_files
+from glp_daemon.journal.gaps import is_whole
 from glp_daemon.journal.joints import check_joints, tip_of
 from glp_daemon.journal.trail import Segment, Trail, open_trail
 from glp_daemon.keeping.export import PIECE_BYTES
@@ -44,7 +45,7 @@ def send_bag(journal: Path, staging: Path, progress: Callable[[str, bytes], None
             "head": tip_of(live),
             "first_seq": trail.segments[0].first,
             "entries": kept,
-            "complete": kept == live.last,
+            "complete": is_whole(trail, live.last),
         }
         for name, pieces in _payload(trail, Path(scratch, "snapshot.db")):
             digest = hashlib.sha256()

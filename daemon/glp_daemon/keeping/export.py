@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from glp_daemon.journal.gaps import is_whole
 from glp_daemon.journal.joints import check_joints
 from glp_daemon.journal.search import filter_conditions
 from glp_daemon.journal.trail import Trail, open_trail
@@ -42,8 +43,7 @@ class Selection:
             self.filters["visible_to"] = trail.boundary.in_words
             self.conditions["seq > ?"] = 0
         self.filters = dict(sorted(self.filters.items()))  # an order that a verifier can restore
-        kept = sum(min(each.last, head.seq) - each.first + 1 for each in trail.segments if not each.broken)
-        self.is_complete = not self.filters and kept == head.seq
+        self.is_complete = not self.filters and is_whole(trail, head.seq)
         self.count = 0
 
     def entries(self) -> Iterator[tuple[bytes, str, bytes | None, bytes | None]]:

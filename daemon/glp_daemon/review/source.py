@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from glp_daemon.journal.gaps import gaps_of
 from glp_daemon.journal.trail import Trail
 from glp_daemon.review.ahead import dated_ahead
 from glp_schema.chain import decode_entry
@@ -148,12 +149,7 @@ class JournalSource:
         return msgspec.json.decode(rows[0][0], type=Finding) if rows else None
 
     def gaps(self) -> list[str]:
-        start, segments = self._trail.segments[-1].start, self._trail.segments
-        broken = [f"Segment {each.segment} is broken: {each.cause}" for each in start.broken] if start else []
-        firsts = zip([0, *(each.last for each in segments)], (each.first for each in segments), strict=False)
-        return broken + [
-            f"Entries {end + 1} to {first - 1} are not kept here." for end, first in firsts if first > end + 1
-        ]
+        return list(gaps_of(self._trail))
 
     def _at(self, seq: int, query: str) -> Any:
         segment = self._trail.holding(seq)
