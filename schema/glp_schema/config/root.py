@@ -81,7 +81,7 @@ def parse_config(text: str, folder: PurePosixPath) -> Config:
     """The config that `text` holds, with relative paths taken from `folder`."""
     try:
         config = convert(tomllib.loads(text), Config)
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:  # a number of thousands of digits is no TOMLDecodeError
         raise GlpError(
             f"The file is not valid TOML: {error}.",
             'Put text in straight quotes ("..."), use plain spaces, write true and false in lower case, '
