@@ -1,5 +1,6 @@
 """Masks credentials in JSON text and leaves every other byte as it was."""
 
+import heapq
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -9,6 +10,8 @@ from glp_schema.credentials import CREDENTIAL_HINTS, MASK, is_credential_field
 
 # Masking anything shorter would blank out ordinary words and numbers all over the record.
 MIN_SECRET_LENGTH = 4
+# A large payload is searched in a thread, which can let go of the interpreter only between two slices.
+SLICE_BYTES = 128 * 1024
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
 _TOKEN = re.compile(rf"(?P<string>{_STRING})(?P<colon>\s*+:\s*+)?")
@@ -17,6 +20,7 @@ _QUOTED_FIELD = re.compile(rf'(?P<start>"(?P<name>[\w .-]{{1,64}})"\s*+:\s*+){_S
 _PIECE = re.compile(rf"{_STRING}|(?P<opens>[\[{{])|(?P<closes>[\]}}])|[\w.+-]++")
 # `\u00` can spell any letter of a name.
 _HINTS = (*(hint.encode() for hint in CREDENTIAL_HINTS), b"\\u00")
+_LONGEST_HINT = max(map(len, _HINTS))
 # The daemon keeps only hashes of its own bearer tokens, so it knows them by their form, even when cut short.
 _OWN_TOKEN = re.compile(r"(glp_[0-9a-f]{12}_)[0-9a-f]{16,64}")
 _OWN_TOKEN_BYTES = re.compile(_OWN_TOKEN.pattern.encode())
@@ -49,10 +53,11 @@ class Redactor:
 
     def payload(self, payload: bytes) -> bytes:
         """The same, and without the values of credential-named fields."""
-        lowered = payload.lower()
-        for hint in _HINTS:
-            if lowered.find(hint) >= 0:  # `in` first tries the bytes as a number, which costs more than the search
-                return self._masked(payload, fields=True)
+        for start in range(0, len(payload), SLICE_BYTES):
+            lowered = payload[start : start + SLICE_BYTES + _LONGEST_HINT].lower()
+            for hint in _HINTS:
+                if lowered.find(hint) >= 0:  # `in` first tries the bytes as a number, which costs more than the search
+                    return self._masked(payload, fields=True)
         return self.secrets_only(payload)
 
     def _may_hold_a_secret(self, payload: bytes) -> bool:
@@ -69,8 +74,9 @@ class Redactor:
         return "".join([*pieces, text[done:]]).encode(errors="backslashreplace") if pieces else payload
 
     def _replacements(self, text: str, fields: bool) -> Iterator[tuple[int, int, str]]:
-        position = 0
-        while token := self._token.search(text, position):
+        hints = [*self._secret_hints, b"glp_", *(_HINTS if fields else ())]
+        skipper, position = _Skipper(text, hints), 0
+        while token := self._token.search(text, skipper.skip(position)):
             position, spelt = token.end(), token["string"] or token[0]
             value = json.loads(spelt) if "\\" in spelt else spelt.strip('"')
             masked = self.text(value)
@@ -81,6 +87,37 @@ class Redactor:
             if fields and token["colon"] and is_credential_field(value) and text[position] not in "tfn":
                 start, position = position, _end_of_value(text, position)
                 yield start, position, MASK
+
+
+class _Skipper:
+    """Passes over the tokens that hold no hint, since looking at each in Python takes a hundred times as long."""
+
+    def __init__(self, text: str, hints: list[bytes]) -> None:
+        self._letters = _letters(text)
+        self._quotes = self._letters.replace(b"\\\\", b"  ").replace(b'\\"', b"  ")  # only those that delimit a string
+        self._ahead = sorted((-1, _letters(hint.decode())) for hint in hints)  # a heap: where each stands next
+        self._reached = -1
+
+    def skip(self, position: int) -> int:
+        """From a place between two tokens, the last such place before the next hint."""
+        ahead = self._ahead
+        while ahead and ahead[0][0] < position:
+            if (found := self._letters.find(hint := ahead[0][1], position)) < 0:
+                heapq.heappop(ahead)
+            else:
+                heapq.heapreplace(ahead, (found, hint))
+        if not ahead:
+            return len(self._letters)
+        passed, self._reached = self._reached, ahead[0][0]
+        if passed == self._reached or (quote_at := self._quotes.rfind(b'"', position, self._reached)) < 0:
+            return position
+        opens_a_string = self._quotes.count(b'"', position, quote_at) % 2 == 0
+        return quote_at if opens_a_string else quote_at + 1
+
+
+def _letters(text: str) -> bytes:
+    """In lower case, and one byte for each character, so that positions stay."""
+    return text.encode("ascii", "replace").lower()
 
 
 def _end_of_value(text: str, start: int) -> int:

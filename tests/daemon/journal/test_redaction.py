@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from glp_daemon.config_file import inline_secrets
-from glp_daemon.journal.redaction import Redactor
+from glp_daemon.journal.redaction import SLICE_BYTES, Redactor
 from glp_schema.config import UpstreamConfig
 
 SECRET = 'tö/k"en-9f8e'
@@ -60,3 +60,19 @@ def test_secrets_in_the_config_are_told_from_settings():
 
 def test_a_credential_is_masked_however_deeply_its_value_is_nested():
     assert Redactor().payload(b'{"token":%b,"n":1}' % (b"[" * 50_000 + b"]" * 50_000)) == b'{"token":"***","n":1}'
+
+
+@pytest.mark.parametrize("before_the_cut", range(1, len("authorization")))
+def test_a_credentials_name_is_found_across_the_slices_of_a_large_payload(before_the_cut):
+    start = b'{"a":"%b","' % (b"x" * (SLICE_BYTES - before_the_cut - len(b'{"a":"","')))
+    assert Redactor().payload(start + b'authorization":"hunter2"}') == start + b'authorization":"***"}'
+
+
+TRICKY = st.lists(st.sampled_from(["pass", "key", '"', "\\", "İ", "😀", ":", ",", "x"]), max_size=3).map("".join)
+
+
+@given(st.lists(TRICKY | st.sampled_from([1, SECRET, {"Token": [1, "a"]}])), st.booleans())
+def test_no_quote_escape_or_harmless_hint_before_a_credential_hides_it(values, ascii_only):
+    masked = Redactor([SECRET]).payload(json.dumps(values, ensure_ascii=ascii_only).encode())
+    wanted = ["***" if each == SECRET else {"Token": "***"} if isinstance(each, dict) else each for each in values]
+    assert json.loads(masked) == wanted
