@@ -4,6 +4,7 @@ import asyncio
 import gc
 import resource
 import signal
+import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -25,6 +26,8 @@ from glp_schema.errors import GlpError
 
 # Calls make many short-lived objects and few cycles, so the default of 700 collects far too often.
 GC_THRESHOLD = 20_000
+# A call takes the interpreter back from a busy thread a dozen times, and by default waits 5 ms each time.
+THREAD_SWITCH_SECONDS = 0.0002
 # What a stop may take after the grace period: ending the upstreams, the last entries, the last anchors.
 WIND_UP_SECONDS = 60
 
@@ -62,6 +65,7 @@ async def _run(config_path: Path, settings: Settings, change_reason: str | None,
         listener.start(socket)
         gc.freeze()
         gc.set_threshold(GC_THRESHOLD)
+        sys.setswitchinterval(THREAD_SWITCH_SECONDS)
         log.info("listening", socket=settings.config.socket, version=__version__, profile=settings.config.profile)
         manager.ready()
         cleanup.callback(spawn(manager.keep_alive()).cancel)

@@ -11,6 +11,8 @@ TEXT = "x" * 200
 CALLS_IN_FLIGHT = 4
 PACES = ("without a pause", "5 ms apart")
 ROWS_IN_A_MEGABYTE = 20_600
+# In `_meta`, a reason is read by the proxies that want one and is no trouble to the others.
+REASON = {"io.github.antonio-castellon/reason": "Timing a write"}
 
 
 @dataclass
@@ -34,9 +36,7 @@ def small_call(host):
 
 
 def small_write(host):
-    # In `_meta`, a reason is read by the proxies that want one and is no trouble to the others.
-    reason = {"io.github.antonio-castellon/reason": "Timing a write"}
-    params = {"name": host.tool("note"), "arguments": {"text": TEXT}, "_meta": reason}
+    params = {"name": host.tool("note"), "arguments": {"text": TEXT}, "_meta": REASON}
     return Request("tools/call", params, lambda result: result["content"][0]["text"] == TEXT)
 
 

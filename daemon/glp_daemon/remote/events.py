@@ -9,6 +9,7 @@ from glp_daemon.remote.access import Access
 from glp_daemon.remote.client import Reply, check_size
 
 _BLANK_LINE = re.compile(rb"[\r\n](?:(?<=\r)\n)?+(?:\r\n?+|\n)")
+_FIELD_NAME = re.compile(rb"([^:\n]*):? ?")
 
 
 class Event(NamedTuple):
@@ -27,21 +28,27 @@ class Splitter:
         rest, start, found = self.rest, 0, []
         searched = max(len(rest) - 3, 0)
         rest += chunk
+        if rest.find(b"\n", searched) < 0 and rest.find(b"\r", searched) < 0:  # far quicker than the pattern
+            return []
         for blank in _BLANK_LINE.finditer(rest, searched):
-            found.append(bytes(rest[start : blank.end()]))
+            found.append(bytes(memoryview(rest)[start : blank.end()]))
             start = blank.end()
         del rest[:start]
         return found
 
 
 def read_event(raw: bytes, *, is_whole: bool = True) -> Event:
-    data, fields = [], {}
-    for line in raw.removeprefix(BOM_UTF8).splitlines():
-        name, _, value = line.partition(b":")
-        if name == b"data":
-            data.append(value.removeprefix(b" "))
-        elif name:
-            fields[name] = value.removeprefix(b" ")
+    """Goes by positions, since each copy of a large event holds up all other calls."""
+    text = raw.lstrip(b"\r\n").removeprefix(BOM_UTF8).replace(b"\r", b"\n")
+    start, data, fields = 0, [], {}
+    while start < len(text) and (name := _FIELD_NAME.match(text, start)):
+        if (end := text.find(b"\n", name.end())) < 0:
+            end = len(text)
+        value, start = text[name.end() : end], end + 1
+        if name[1] == b"data":
+            data.append(value)
+        elif name[1]:
+            fields[name[1]] = value
     return Event(raw, b"\n".join(data), fields, is_whole)
 
 

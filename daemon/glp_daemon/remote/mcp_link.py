@@ -163,7 +163,7 @@ class McpLink(RemoteLink):
         if not reply.is_stream:
             body = self.access.scrubbed(await reply.read())
             if reply.status == 200:
-                self._take(body)
+                await self._take(body)
             elif pending is not None and reply.status >= 300:
                 self.line_received(response_line(b"%d" % pending.id, self._error_of(reply, body)))
             return
@@ -171,7 +171,7 @@ class McpLink(RemoteLink):
             async with asyncio.timeout(seconds) as limit, aclosing(events_of(reply, self.access, None)) as reads:
                 async for events in reads:
                     was_awaited = pending is not None and not pending.answer.done()
-                    self._take_events(events, place)
+                    await self._take_events(events, place)
                     if was_awaited and pending is not None and pending.answer.done():
                         limit.reschedule(self._loop.time() + FAREWELL_SECONDS)  # some servers never end the stream
                     await asyncio.sleep(0)  # a flood must leave the event loop to others
@@ -182,20 +182,20 @@ class McpLink(RemoteLink):
             if not (place.last_event and self._session):
                 raise
 
-    def _take_events(self, events: list[Event], place: _Place) -> None:
+    async def _take_events(self, events: list[Event], place: _Place) -> None:
         for event in events:
             if not event.is_whole and place.last_event:
                 return  # it comes again, whole, when the stream is taken up
-            self._take(event.data)
+            await self._take(event.data)
             if _VISIBLE.fullmatch(event_id := event.fields.get(b"id", b"").decode("latin-1")):
                 place.last_event = event_id
             if (retry := event.fields.get(b"retry", b"")[:8]).isdigit():
                 place.pause = max(int(retry) / 1000, 0.05)
 
-    def _take(self, message: bytes) -> None:
+    async def _take(self, message: bytes) -> None:
         """A host reads lines. A tab is white space in JSON as a line break is, and as little allowed in a string."""
-        if message.strip():
-            self.line_received(message.replace(b"\n", b"\t"))
+        if message and not message.isspace():
+            await self.read_unordered(message.replace(b"\n", b"\t"))
 
     def _error_of(self, reply: Reply, body: bytes) -> Answer:
         """A response that is not 2xx, as an error for the host. Raises `NoAnswer` if the call may have run."""

@@ -46,6 +46,14 @@ class MessageReader(LineReader):
         else:
             self._hold(pieces, size)
 
+    async def read_unordered(self, line: bytes) -> None:
+        """For a line that came by a way of its own, so that others need not wait for it."""
+        is_large = len(line) >= SCANNED_APART_FROM_BYTES
+        if is_large and (message := await _scanner.scan([line], self._secrets)) is not None:
+            self.message_received(message, len(line))
+        else:
+            self._read(line)
+
     def long_line_received(self, ends: bytes, size: int) -> None:
         self.catch_up()
         self.unreadable_received(ends, size, too_long(size))

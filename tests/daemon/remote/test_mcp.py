@@ -12,6 +12,7 @@ from urllib.parse import parse_qs
 
 import pytest
 
+from glp_daemon.upstreams.reader import SCANNED_APART_FROM_BYTES
 from tests.support.approvals import on_disk
 from tests.support.host import LEGACY, MODERN, succeeded, text_of
 from tests.support.https import Authority
@@ -115,6 +116,24 @@ def test_a_session_carries_its_headers_and_is_ended_when_its_host_leaves(far):
     host.close()
     wait_for(lambda: server.remote.seen[-1].method == "DELETE")
     assert text_of(lab.host(revision=MODERN).call("far__look")) == "seen"
+
+
+@pytest.mark.parametrize("as_event", [False, True])
+def test_a_result_large_enough_for_the_scanner_arrives_whole_and_is_classed(far, as_event):
+    lab, server, host = far
+    text = "x" * SCANNED_APART_FROM_BYTES
+
+    def answer(exchange):
+        result = server.result(exchange, {"content": [{"type": "text", "text": text}], "isError": True})
+        if not as_event:
+            return exchange.reply(result)
+        exchange.begin_stream()
+        exchange.chunk(b"data: %b\r\n\r\n" % result.replace(b"\n", b"\r\ndata: "))
+        return exchange.chunk(b"")
+
+    server.on_call = answer
+    assert text_of(host.call("far__look")) == text
+    assert lab.calls()[-1]["status"] == "failed"
 
 
 @pytest.mark.parametrize(
