@@ -49,7 +49,7 @@ class HeldTrail(NamedTuple):
     @property
     def in_force(self) -> InForce:
         """One PC that reports nonsense must not hide the others."""
-        with suppress(msgspec.DecodeError):
+        with suppress(msgspec.DecodeError, RecursionError):
             return msgspec.json.decode(self.settings or "", type=InForce)
         return InForce()
 

@@ -140,4 +140,7 @@ def read_head(journal: Path) -> Head:
     content = path.read_bytes()
     while content != (again := path.read_bytes()):
         content = again
-    return msgspec.json.decode(content, type=Head)
+    try:
+        return msgspec.json.decode(content, type=Head)
+    except RecursionError:
+        raise msgspec.DecodeError("it is nested too deeply") from None

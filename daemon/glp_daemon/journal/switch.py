@@ -102,7 +102,7 @@ def is_sound(seq: int, text: bytes, stored_hash: str, salt: bytes | None, conten
     """Whether a row that is carried matches its hash, and its body too if it holds state."""
     try:
         entry = decode_entry(text)
-    except (msgspec.DecodeError, UnicodeDecodeError, TypeError):
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, TypeError):
         return False
     committed = entry.body.sha256 if entry.body and entry.subject is not None else None
     found = None if content is None else body_hash(salt or b"", content)

@@ -121,7 +121,7 @@ class Trail:
             try:
                 if not self.boundary.admits(entry := decode_entry(text or "")):
                     return False
-            except (msgspec.DecodeError, UnicodeDecodeError):
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
                 return False
             if (earlier := depends_on(entry)) is None or earlier >= entry.seq:
                 break
@@ -168,7 +168,7 @@ def open_trail(journal: Path, *, skip_damaged: bool = False) -> Iterator[Trail]:
 def read_start(database: apsw.Connection) -> SegmentStart | None:
     """What a segment's first entry says of it. The first segment has no such entry."""
     text = database.execute("SELECT CAST(entry AS BLOB) FROM journal ORDER BY seq LIMIT 1").get
-    with suppress(msgspec.DecodeError, UnicodeDecodeError):
+    with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         if text and (entry := decode_entry(text)).method == SEGMENT_START:
             return msgspec.convert(entry.detail, SegmentStart)
     return None

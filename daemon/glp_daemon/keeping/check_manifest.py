@@ -19,7 +19,7 @@ def open_manifest(encoded: bytes, signature: str, given: list[VerifierKey], verd
             if before in keys and key not in keys and record.follows(before):
                 keys.append(key)
         signer = note.signer(keys)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise BadEvidence(f"The manifest is cut or altered: {error}.") from None
     except BadEvidence as error:
         raise BadEvidence(f"The manifest's signature fails. {error.cause}") from None

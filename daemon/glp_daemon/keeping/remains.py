@@ -19,7 +19,7 @@ from glp_schema.errors import CannotCheck
 from glp_schema.sealing import Signed
 from glp_schema.segments import SegmentStart
 
-UNREADABLE = (CannotCheck, apsw.Error, msgspec.DecodeError, UnicodeDecodeError)
+UNREADABLE = (CannotCheck, apsw.Error, msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
 class Remains(NamedTuple):
