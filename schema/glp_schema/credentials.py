@@ -9,10 +9,10 @@ URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 # Every credential name contains one of these, which makes a cheap first test.
 CREDENTIAL_HINTS = ("pass", "pwd", "secret", "token", "key", "authorization", "cookie", "credential")
 
-_FIELD = re.compile(
-    r"(password|passwd|passphrase|pwd|secret|token|authorization|cookie|credential"
-    r"|(api|access|private|secret|signing|license|licence|encryption|auth)key)s?$"
-)
+_KINDS_OF_KEY = ("api", "access", "private", "secret", "signing", "license", "licence", "encryption", "auth")
+_WORDS = ("password", "passwd", "passphrase", "pwd", "secret", "token", "authorization", "cookie", "credential")
+_FIELD_ENDINGS = (*_WORDS, *(f"{kind}key" for kind in _KINDS_OF_KEY))
+_NOT_LETTERS = re.compile("[^a-z]+")
 _COUNTS = re.compile(r"(?<!access)(?<!refresh)(?<!api)(?<!auth)tokens$")  # `max_tokens` is a number
 _VARIABLE = re.compile(r"(^|_)(KEY|PASS|PAT|PW|PIN|AUTH|DSN|SECRET|PASSWORD)(_?\d*$)|SECRET_|PASSWORD_(?!FILE)")
 
@@ -24,8 +24,8 @@ def is_credential_field(name: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def _ends_as_credential(name: str) -> bool:
-    letters = re.sub("[^a-z]", "", name.lower())
-    return bool(_FIELD.search(letters)) and not _COUNTS.search(letters)
+    letters = _NOT_LETTERS.sub("", name.lower())
+    return letters.removesuffix("s").endswith(_FIELD_ENDINGS) and not _COUNTS.search(letters)
 
 
 def is_credential_variable(name: str) -> bool:
