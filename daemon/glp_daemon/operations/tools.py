@@ -86,7 +86,6 @@ def _rows(context: Context, upstream: Upstream) -> dict[str, ToolRow]:
                 changes.append(change)
         writes = policy.is_write(full, is_hinted_read_only(shown.pinned.get(name) or shown.offer.tools[name]))
         allowed = policy.allows(full, Nature.TOOL)
-        rows[name] = ToolRow(
-            full, short_name(full, limit), upstream.name, shown.state(name), *writes, *allowed, changes
-        )
+        rulings = writes.holds, writes.rule, allowed.holds, allowed.rule
+        rows[name] = ToolRow(full, short_name(full, limit), upstream.name, shown.state(name), *rulings, changes)
     return rows
