@@ -4,8 +4,8 @@ import heapq
 import json
 import re
 from collections.abc import Iterable, Iterator
-from urllib.parse import quote
 
+from glp_daemon.spellings import in_text
 from glp_schema.credentials import CREDENTIAL_HINTS, MASK, is_credential_field
 
 # Masking anything shorter would blank out ordinary words and numbers all over the record.
@@ -28,12 +28,7 @@ _OWN_TOKEN_BYTES = re.compile(_OWN_TOKEN.pattern.encode())
 
 class Redactor:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        spellings = {
-            spelling
-            for secret in secrets
-            if len(secret) >= MIN_SECRET_LENGTH
-            for spelling in (secret, json.dumps(secret)[1:-1], repr(secret)[1:-1], quote(secret, safe=""))
-        }
+        spellings = in_text(secret for secret in secrets if len(secret) >= MIN_SECRET_LENGTH)
         self._secrets = sorted(spellings, key=len, reverse=True)
         self._secret_hints = [secret.encode() for secret in self._secrets] + [b"\\"] * bool(spellings)
         has_numeric_secret = any(re.fullmatch(r"[\d.eE+-]+", secret) for secret in spellings)

@@ -3,25 +3,22 @@
 import json
 import re
 from collections.abc import Iterable
-from urllib.parse import quote
 
+from glp_daemon.spellings import in_json, in_text
 from glp_schema.credentials import MASK
 
 # A shorter secret could stand in honest data by chance, and an answer must not be changed for that.
 SHORTEST_SCRUBBED = 12
 
-# What PHP and Go escape in JSON, beyond what they must.
-_DIALECTS: tuple[dict[str, str], ...] = ({}, {"/": "\\/"}, {"<": "\\u003c", ">": "\\u003e", "&": "\\u0026"})
 _STRING_OR_NUMBER = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\d.eE+-]++')
 _NUMBER_OR_STRUCTURE = re.compile(rb"[\d.eE+-]+|\{.*\}|\[.*\]")
 _MASK, _QUOTED_MASK = MASK.encode(), json.dumps(MASK).encode()
 
 
 def spellings(secrets: Iterable[str]) -> list[bytes]:
-    """Each as it is, in a URL, in JSON, and in JSON that is given as text. The longest come first."""
-    plain = {secret for secret in map(str.strip, secrets) if len(secret) >= SHORTEST_SCRUBBED}
-    found = plain | {quote(secret, safe="") for secret in plain} | _in_json(plain) | _in_json(_in_json(plain))
-    return sorted((each.encode() for each in found), key=len, reverse=True)
+    """As they may stand in an answer's bytes. The longest come first."""
+    texts = in_text(secret for secret in map(str.strip, secrets) if len(secret) >= SHORTEST_SCRUBBED)
+    return sorted((each.encode() for each in texts | in_json(texts)), key=len, reverse=True)
 
 
 def scrubbed(answer: bytes, secrets: Iterable[bytes]) -> bytes:
@@ -41,8 +38,3 @@ def _without_value(answer: bytes, secret: bytes) -> bytes:
         return _QUOTED_MASK if secret in token[0] else token[0]
 
     return _STRING_OR_NUMBER.sub(masked, answer).replace(secret, _QUOTED_MASK)
-
-
-def _in_json(texts: set[str]) -> set[str]:
-    escaped = {json.dumps(text, ensure_ascii=is_ascii)[1:-1] for text in texts for is_ascii in (True, False)}
-    return {text.translate(str.maketrans(dialect)) for text in escaped for dialect in _DIALECTS}

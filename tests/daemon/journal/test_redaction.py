@@ -45,6 +45,11 @@ def test_a_configured_secret_is_masked_however_it_is_escaped(before, after, asci
     assert b"en-9f8e" not in masked
 
 
+@pytest.mark.parametrize("spelt", ['tö/k\\"en-9f8e', 't\\u00f6\\/k\\"en-9f8e', "t%C3%B6%2Fk%22en-9f8e"])
+def test_a_secret_in_text_that_another_language_has_escaped_is_masked(spelt):
+    assert Redactor([SECRET]).payload(json.dumps([spelt]).encode()) == b'["***"]'
+
+
 def test_a_numeric_secret_is_masked_as_a_number_too():
     assert Redactor(["80412399"]).payload(b'{"echo":80412399,"n":1}') == b'{"echo":"***","n":1}'
 
