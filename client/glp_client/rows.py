@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import msgspec
 
+from glp_client.reports.words import clock_time
 from glp_client.terminal import print_table, printable
 from glp_schema.control.service import Change
 from glp_schema.control.trail import Row
-from glp_schema.periods import local_time
 
 HEADER = ("SEQ", "TIME", "WHO", "WHAT", "STATUS", "REASON")
 
@@ -21,7 +21,7 @@ def status_text(row: Row) -> str:
 def cells(row: Row) -> tuple[object, ...]:
     what = row.tool if row.method == "tools/call" and row.tool else f"{row.method} {row.tool or row.server or ''}"
     note = f"{row.reason or ''} [{row.rule}]".strip() if row.status == "denied" else row.reason or ""
-    return row.seq, local_time(row.timestamp, row.utc_offset), row.principal_id, what.strip(), status_text(row), note
+    return row.seq, clock_time(row.timestamp, row.utc_offset), row.principal_id, what.strip(), status_text(row), note
 
 
 def print_rows(rows: Iterable[Row]) -> None:

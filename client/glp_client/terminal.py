@@ -50,10 +50,8 @@ def print_json_array(items: Iterable[object]) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    cells = [list(header), *(["" if cell is None else printable(str(cell)) for cell in row] for row in rows)]
-    widths = [max(_width(row[column]) for row in cells) for column in range(len(header))]
-    for row in cells:
-        print("  ".join(cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)).rstrip())
+    columns = map(_padded, zip(header, *rows, strict=True))
+    print("\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True)))
 
 
 def print_fields(fields: Iterable[tuple[str, object]]) -> None:
@@ -71,7 +69,16 @@ def show_progress(done: int, total: int) -> None:
         print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
 
 
+def _padded(column: Sequence[object]) -> list[str]:
+    texts = ["" if cell is None else str(cell) for cell in column]
+    if (whole := "".join(texts)).isascii() and whole.isprintable():
+        width = max(map(len, texts))
+        return [text.ljust(width) for text in texts]
+    texts = [printable(text) for text in texts]
+    widths = [len(text) if text.isascii() else _width(text) for text in texts]
+    width = max(widths)
+    return [text + " " * (width - own) for text, own in zip(texts, widths, strict=True)]
+
+
 def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
     return sum(1 + (unicodedata.east_asian_width(sign) in "WF") for sign in text if not unicodedata.combining(sign))

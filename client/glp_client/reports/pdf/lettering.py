@@ -7,7 +7,7 @@ import re
 import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from itertools import accumulate, groupby
 from pathlib import Path
 from typing import NamedTuple
@@ -74,8 +74,13 @@ def width_of(text: str, font: str, size: float) -> float:
     return sum(_width(sign, font) for sign in text) * size / 1000
 
 
-def wrap(label: str, text: str, width: float, size: float, hang: str = "") -> Iterator[Line]:
+@lru_cache(256)  # names, tools and statuses recur in row after row
+def wrap(label: str, text: str, width: float, size: float, hang: str = "") -> tuple[Line, ...]:
     """Lines after the first begin with `hang`. A word that is longer than a line is broken."""
+    return tuple(_lines(label, text, width, size, hang))
+
+
+def _lines(label: str, text: str, width: float, size: float, hang: str) -> Iterator[Line]:
     label, room = drawable(label.replace("\n", " ")), width * 1000 / size
     indent, hanging = "", width_of(hang, REGULAR, 1000)
     for paragraph in drawable(text).split("\n"):

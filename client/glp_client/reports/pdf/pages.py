@@ -1,8 +1,10 @@
 """Flows headings and tables over A4 pages, each with the report's title and `Page x of y`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
 from pathlib import Path
 
+from reportlab.lib.colors import Color, HexColor
 from reportlab.lib.pagesizes import A4, landscape
 from reportlab.pdfgen.canvas import Canvas
 
@@ -15,7 +17,7 @@ WIDTH, TOP, BOTTOM = PAGE_WIDTH - 2 * MARGIN, PAGE_HEIGHT - 58, 46
 SIZE, FACT_SIZE, SPACING, PADDING = 7.5, 8.5, 1.3, 3.5
 LABEL_WIDTH = 145
 KEPT_TOGETHER_LINES = 14
-BLACK, GREY, RULE, BAND, TINT = "#000000", "#555555", "#B8C0C8", "#DDE4EC", "#FDF3DC"
+BLACK, GREY, RULE, BAND, TINT = map(HexColor, ("#000000", "#555555", "#B8C0C8", "#DDE4EC", "#FDF3DC"))
 # What a caller wrote never begins a line of its cell, and is never bold, so it cannot pose as a signature.
 HANG = "    "
 _PAGE_COUNT = "PageCount"
@@ -36,7 +38,7 @@ class Pages:
         self._begin_page()
 
     def heading(self, text: str, size: float = 11) -> None:
-        lines = list(wrap(text, "", WIDTH, size))
+        lines = wrap(text, "", WIDTH, size)
         self._need(len(lines) * size * SPACING + 75)
         self._y -= 0 if self._y == TOP else 14
         self.canvas.bookmarkHorizontalAbsolute(key := f"{self.canvas.getPageNumber()}:{self._y}", self._y + 10)
@@ -67,7 +69,7 @@ class Pages:
 
     def note(self, text: str) -> None:
         self._need(FACT_SIZE * SPACING + PADDING)
-        self._draw(list(wrap("", text, WIDTH, FACT_SIZE)), MARGIN, self._y - PADDING, FACT_SIZE)
+        self._draw(wrap("", text, WIDTH, FACT_SIZE), MARGIN, self._y - PADDING, FACT_SIZE)
         self._y -= FACT_SIZE * SPACING + PADDING
 
     def new_page(self) -> None:
@@ -86,8 +88,10 @@ class Pages:
 
     def _begin_page(self) -> None:
         self._y, report = TOP, self._report
+        self.canvas.setStrokeColor(RULE)
+        self.canvas.setLineWidth(0.4)
         self._draw([Line(report.title, f"   {report.subtitle}")], MARGIN, PAGE_HEIGHT - 28, SIZE, GREY)
-        self._draw(list(wrap("", report.footer, WIDTH - 220, SIZE))[:1], MARGIN, 36, SIZE, GREY)
+        self._draw(wrap("", report.footer, WIDTH - 220, SIZE)[:1], MARGIN, 36, SIZE, GREY)
         page = self._words("page", page=str(self.canvas.getPageNumber())) + " "
         self._draw([Line("", page)], PAGE_WIDTH - MARGIN - 20 - width_of(page, REGULAR, SIZE), 36, SIZE, GREY)
         self.canvas.doForm(_PAGE_COUNT)
@@ -110,7 +114,7 @@ class Pages:
         cells: list[list[Line]],
         widths: Sequence[float],
         size: float,
-        tint: str | None = None,
+        tint: Color | None = None,
         above: tuple[str, list[list[Line]]] | None = None,
     ) -> None:
         """A short row stays on one page. A long one goes on, under its first cell again.
@@ -132,30 +136,30 @@ class Pages:
                 self._y -= PADDING
                 self._band(above[1], widths, size, BAND)
 
-    def _band(self, cells: list[list[Line]], widths: Sequence[float], size: float, tint: str | None) -> None:
-        height, x = max(map(len, cells)) * size * SPACING + 2 * PADDING, float(MARGIN)
+    def _band(self, cells: list[list[Line]], widths: Sequence[float], size: float, tint: Color | None) -> None:
+        height, top = max(map(len, cells)) * size * SPACING + 2 * PADDING, self._y - PADDING
         if tint:
             self.canvas.setFillColor(tint)
             self.canvas.rect(MARGIN, self._y - height, WIDTH, height - 0.2, stroke=0, fill=1)
             self.canvas.setFillColor(BLACK)
-        for lines, width in zip(cells, widths, strict=True):
-            self._draw(lines, x + PADDING, self._y - PADDING, size)
-            x += width
+        self._draw_columns(zip(cells, accumulate(widths, initial=MARGIN + PADDING), strict=False), top, size)
         self._y -= height
-        self.canvas.setStrokeColor(RULE)
-        self.canvas.setLineWidth(0.4)
         self.canvas.line(MARGIN, self._y, MARGIN + WIDTH, self._y)
 
-    def _draw(self, lines: Sequence[Line], x: float, top: float, size: float, colour: str | None = None) -> None:
-        text, current = self.canvas.beginText(x, top - size), None
-        if colour:
-            text.setFillColor(colour)
-        for line in lines:
-            stretches = runs(line.bold, BOLD) + runs(line.plain, REGULAR) or [(REGULAR, " ")]
-            for number, (font, stretch) in enumerate(stretches, 1):
-                if font != current:
-                    text.setFont(current := font, size, size * SPACING)
-                (text.textLine if number == len(stretches) else text.textOut)(stretch)
-        if colour:
-            text.setFillColor(BLACK)
+    def _draw(self, lines: Sequence[Line], x: float, top: float, size: float, colour: Color = BLACK) -> None:
+        self.canvas.setFillColor(colour)
+        self._draw_columns([(lines, x)], top, size)
+        self.canvas.setFillColor(BLACK)
+
+    def _draw_columns(self, columns: Iterable[tuple[Sequence[Line], float]], top: float, size: float) -> None:
+        """Each column's lines and its left edge. They share one text object, since choosing a font is slow."""
+        text, current = self.canvas.beginText(), None
+        for lines, x in columns:
+            text.setTextOrigin(x, top - size)
+            for line in lines:
+                stretches = runs(line.bold, BOLD) + runs(line.plain, REGULAR) or [(REGULAR, " ")]
+                for number, (font, stretch) in enumerate(stretches, 1):
+                    if font != current:
+                        text.setFont(current := font, size, size * SPACING)
+                    (text.textLine if number == len(stretches) else text.textOut)(stretch)
         self.canvas.drawText(text)
