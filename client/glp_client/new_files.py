@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from glp_client.terminal import printable
 from glp_daemon.durable import sync
 from glp_schema.errors import GlpError
 
@@ -29,6 +30,11 @@ def drafted(target: Path, *beside: Path) -> Iterator[Path]:
             draft.chmod(0o700 if draft.is_dir() else 0o600)  # it holds what only the trail's readers may see
             draft.rename(final)
     sync(target.parent)
+
+
+def place_of(path: Path) -> str:
+    """As the trail's list of copies names it."""
+    return printable(str(path.absolute()))[-1000:]
 
 
 def _refuse_existing(*paths: Path) -> None:

@@ -5,6 +5,8 @@ import fcntl
 import hashlib
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -31,11 +33,17 @@ def check_run_log(file: IO[bytes]) -> tuple[int, str]:
     return count, last_hash
 
 
-def append_run(path: Path, run: dict[str, Any]) -> None:
+@contextmanager
+def checked_log(path: Path) -> Iterator[tuple[IO[bytes], int, str]]:
+    """The log, locked and open for appending, with what `check_run_log` gives."""
     with path.open("a+b") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         file.seek(0)
-        count, last_hash = check_run_log(file)
+        yield file, *check_run_log(file)
+
+
+def append_run(path: Path, run: dict[str, Any]) -> None:
+    with checked_log(path) as (file, count, last_hash):
         line: dict[str, Any] = {"run": run, "run_log_version": "1", "prev_hash": last_hash}
         # An editor may have taken the last line break away.
         start = b"\n" if count and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n" else b""

@@ -3,12 +3,14 @@
 import argparse
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from glp_client.terminal import printable
+from glp_client.terminal import printable, say
 from glp_schema import __version__
+from glp_schema.errors import GlpError
 from glp_schema.periods import timestamp_now
 
 # What stands for a folder among the inputs: a bag's manifest covers all of its files.
@@ -52,6 +54,32 @@ def end_run(options: argparse.Namespace, run: dict[str, Any], exit_code: int, **
 
         append_run(options.run_log, run)
     return run
+
+
+@contextmanager
+def offline_run(options: argparse.Namespace, *inputs: Path) -> Iterator[dict[str, Any]]:
+    """Logs the run however it ends. The block may set its `exit_code`."""
+    from glp_client.run_log import checked_log
+
+    if options.run_log:  # a fault that showed only afterwards would hide that the work was done
+        with checked_log(options.run_log):
+            pass
+    run = begin_run(inputs)
+    try:
+        yield run
+    except GlpError as error:
+        end_run(options, run, error.exit_code, error=printable(error.cause))
+        raise
+    except (Exception, KeyboardInterrupt) as error:
+        end_run(options, run, 2 if isinstance(error, Exception) else 130, error=printable(repr(error)))
+        raise
+    end_run(options, run, run.get("exit_code", 0))
+
+
+def say_with_run(options: argparse.Namespace, data: object, lines: Iterable[str], run: dict[str, Any]) -> None:
+    import msgspec
+
+    say(options, msgspec.to_builtins(data) | {"run": run}, *lines, *run_text(run).split("\n"))
 
 
 def run_text(run: dict[str, Any]) -> str:

@@ -163,3 +163,10 @@ def test_verify_shows_progress_on_a_terminal_only(lab):
     assert b" entries (" in os.read(ours, 4096)
     os.close(ours)
     os.close(theirs)
+
+
+@pytest.mark.parametrize("method", ["signature", "call/reconciled"])
+def test_show_takes_no_request_of_a_host_for_a_signature_or_a_finding(site, method):
+    site.host().request(method)
+    shown = site.json("show", site.entries(method=method)[-1]["seq"])
+    assert (shown["method"], shown.get("decisions")) == (method, None)

@@ -1,9 +1,8 @@
 """`glp-audit init`"""
 
-import argparse
 from pathlib import Path
 
-from glp_client.cli import Commands
+from glp_client.cli import Commands, later
 from glp_client.drafting.options import add_draft_options
 
 POLICY_OPTIONS = {
@@ -16,7 +15,7 @@ POLICY_OPTIONS = {
 
 def register(commands: Commands) -> None:
     summary = "Write a first config, with the MCP servers of a person's hosts as upstreams"
-    parser = commands.add("init", summary, example="sudo glp-audit init", run=run)
+    parser = commands.add("init", summary, example="sudo glp-audit init", run=later("wizard.steps:run_wizard"))
     parser.add_argument("file", nargs="?", type=Path, metavar="FILE", help="the same as --output")
     add_draft_options(parser, "where to write it (else where `install` looks for it)")
     parser.add_argument("--yes", "-y", action="store_true", help="ask nothing: take the options and the defaults")
@@ -28,9 +27,3 @@ def register(commands: Commands) -> None:
     for option, explanation in POLICY_OPTIONS.items():
         parser.add_argument(option, action="append", default=[], metavar="GLOB", help=explanation)
     parser.add_argument("--require-approval", action="store_true", help="a second person approves each write")
-
-
-def run(options: argparse.Namespace) -> int:
-    from glp_client.wizard.steps import run_wizard
-
-    return run_wizard(options)

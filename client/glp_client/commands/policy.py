@@ -131,7 +131,7 @@ def _path(key: str) -> list[str]:
 
     try:
         table: Any = tomllib.loads(f"{key.removeprefix('policy.')} = 0")
-    except tomllib.TOMLDecodeError:
+    except (ValueError, RecursionError):
         raise GlpError(
             f"`{key}` is not a key.", 'Write it as the file would: deny, or principals."a.b".deny.'
         ) from None
@@ -150,10 +150,10 @@ def _value(text: str) -> object:
 
     try:
         return msgspec.json.decode(text)
-    except (msgspec.DecodeError, ValueError):
+    except (msgspec.DecodeError, ValueError, RecursionError):
         try:
             return tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
+        except (ValueError, RecursionError):
             return text
 
 
@@ -165,7 +165,7 @@ def _policy_in(file: Path) -> dict[str, Any]:
 
     try:
         table = tomllib.loads(read_text(file, str(file)))
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:
         raise GlpError(f"{file} is not valid TOML: {error}.", "Write it as the config's [policy].") from None
     is_config = not table or any(key in table for key in ("policy", "upstreams", "state_dir"))
     if not isinstance(policy := table.get("policy") if is_config else table, dict):

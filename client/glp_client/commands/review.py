@@ -13,7 +13,6 @@ from glp_schema.errors import GlpError
 
 if TYPE_CHECKING:
     from glp_client.control import ControlClient
-    from glp_schema.control.review import Group
 
 NOTES = {
     "close": "Say that findings were looked at and need nothing more",
@@ -88,20 +87,12 @@ def run(options: argparse.Namespace) -> int:
 
 
 def run_show(options: argparse.Namespace) -> int:
+    from glp_client.reports.review import fetch_review
     from glp_client.reviews import print_group
-    from glp_schema.control.review import MAX_FINDINGS, REVIEW, ReviewParams
+    from glp_schema.control.review import PeriodParams
 
-    def whole_group(client: "ControlClient") -> "Group":
-        params = ReviewParams(**_period(options), group=options.group, findings=MAX_FINDINGS)
-        review = client.call(REVIEW, params)
-        [group], params.since, params.until = review.groups, review.since, review.until
-        page = group.findings
-        while page and len(group.findings) < group.count:
-            params.after = page[-1].seq
-            group.findings += (page := client.call(REVIEW, params).groups[0].findings)
-        return group
-
-    return _show(options, whole_group, print_group)
+    period = PeriodParams(**_period(options))
+    return _show(options, lambda client: fetch_review(client, period, options.group).groups[0], print_group)
 
 
 def run_note(options: argparse.Namespace) -> int:

@@ -48,7 +48,7 @@ def run(options: argparse.Namespace) -> int:
             ("Rule", shown.rule),
             ("Status", status_text(shown)),
             ("Error", shown.error),
-            ("Took", shown.duration_ms and f"{shown.duration_ms:g} ms"),
+            ("Took", shown.duration_ms and f"{shown.duration_ms:,} ms"),
             ("Part of", first.get("parent") and f"entry {first['parent']}"),
             *((key, value) for key, value in detail.items() if key not in ("approval", "old_value")),
             *decisions,
@@ -74,10 +74,11 @@ def _decisions(entries: list[dict[str, Any]]) -> Iterator[tuple[str, str]]:
 
     for entry in entries:
         detail, when = entry.get("detail", {}), local_time(entry["timestamp"], entry["utc_offset"])
-        if entry.get("method") == "signature":
+        event = entry.get("method") if entry["kind"] == "event" else None  # a host can give its request any name
+        if event == "signature":
             signed = local_time(detail["time"], detail["utc_offset"])
             yield "Signed", f"{detail['name']} ({detail['signer']}), {signed}, meaning: {detail['meaning']}"
-        elif entry.get("method") == "call/reconciled":
+        elif event == "call/reconciled":
             signed = f"signed by {detail['name']}, {when} (entry {detail['seq']})"
             yield "Finding", f"{detail['result']}, {signed}: {detail['reason']}"
         elif "approval" in detail and "meaning" in detail:

@@ -3,7 +3,6 @@
 import os
 import pwd
 import shlex
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from glp_client.drafting.upstreams import Server
 from glp_client.service.access import NOBODY, can, may_act_as
 from glp_client.service.folders import PRIVATE_TO_EACH_UNIT
 from glp_client.service.layout import SERVICE_PATH, UPSTREAM_ACCOUNT, uid_of
+from glp_daemon.named_files import find_command
 
 
 def reach_notes(server: Server) -> list[str]:
@@ -21,9 +21,8 @@ def reach_notes(server: Server) -> list[str]:
 
 
 def _command_faults(server: Server) -> Iterator[str]:
-    command = str(Path(server.cwd or "", server.command)) if "/" in server.command else server.command
     remedy = "Install the server for all accounts, such as under /opt or /usr/local, and give that path as `command`."
-    if (found := shutil.which(command, path=server.env.get("PATH", SERVICE_PATH))) is None:
+    if (found := find_command(server.command, server.cwd or ".", server.env.get("PATH", SERVICE_PATH))) is None:
         yield f"the service will not find `{server.command}`. {remedy}"
     elif obstacle := _obstacle(Path(found), os.X_OK) or _interpreter_obstacle(Path(found)):
         yield f"the account {UPSTREAM_ACCOUNT} cannot run {found}, since {obstacle} is closed to it. {remedy}"

@@ -82,7 +82,7 @@ class CopyClient:
 
         if params.filters is not None:
             if params.max_rows:
-                refuse_too_many(copy.journal, params.filters, params.max_rows, params.format, None)
+                refuse_too_many(copy.journal, params.filters, params.max_rows, params.format)
             facts = send_records(copy.journal, params.filters, copy.verdict.head.seq, send)
             is_behind = copy.trail.reported_seq > copy.verdict.head.seq
             facts["complete"] = facts["complete"] and not (is_behind or copy.trail.fork)

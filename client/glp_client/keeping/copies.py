@@ -1,16 +1,15 @@
 """Archives and backups: written as the calling user from what the daemon streams, and handed over."""
 
 import argparse
-from base64 import b64decode
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import msgspec
 
-from glp_client.control import ask, connect
-from glp_client.keeping.output import offline_run, say_with_run
-from glp_client.new_files import drafted
-from glp_client.terminal import print_json, print_table, printable, say, show_progress
+from glp_client.control import ask, connect, from_base64
+from glp_client.new_files import drafted, place_of
+from glp_client.runs import offline_run, say_with_run
+from glp_client.terminal import print_json, print_table, say, show_progress
 from glp_daemon.keeping.check import verify_package
 from glp_schema.control.base import Method, Params
 from glp_schema.control.copies import (
@@ -73,7 +72,7 @@ def _custody(options: argparse.Namespace, **step: Any) -> int:
         raise GlpError("With --no-daemon this would be recorded nowhere.", "Add --run-log FILE.")
     with offline_run(options, options.path) as run:
         verdict = _intact(options.path, options.key, "Nothing was recorded. Tell QA.")
-        params = CustodyParams(manifest_sha256=verdict.manifest_sha256, place=_place(options.path), **step)
+        params = CustodyParams(manifest_sha256=verdict.manifest_sha256, place=place_of(options.path), **step)
         run["custody"] = msgspec.to_builtins(params)
         if not options.no_daemon:
             ask(options, CUSTODY, params)
@@ -96,17 +95,13 @@ def _intact(path: Path, key: str | None, remedy: str) -> PackageVerdict:
     return verdict
 
 
-def _place(path: Path) -> str:
-    return printable(str(path.absolute()))[-1000:]
-
-
 def _receive(options: argparse.Namespace, method: Method[BagParams, Made]) -> Made:
     def write(piece: list[str]) -> None:
         if (name := PurePosixPath(piece[0])).is_absolute() or ".." in name.parts:
             raise GlpError(f"The daemon sent a file for outside the copy: {name}.", "Check --socket.")
         (draft / name).parent.mkdir(parents=True, exist_ok=True)
         with (draft / name).open("ab") as file:
-            file.write(b64decode(piece[1]))
+            file.write(from_base64(piece[1]))
 
     with drafted(options.out) as draft, connect(options) as client:
-        return client.call(method, BagParams(place=_place(options.out), reason=options.reason), write)
+        return client.call(method, BagParams(place=place_of(options.out), reason=options.reason), write)

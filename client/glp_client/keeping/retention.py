@@ -3,11 +3,11 @@
 import argparse
 
 from glp_client.control import ask
-from glp_client.keeping.output import waiting
 from glp_client.passwords import ask_signed
 from glp_client.terminal import print_fields, print_json, print_table, say
 from glp_schema.control import keeping as api
 from glp_schema.control.base import Params
+from glp_schema.control.signers import Agreement
 
 
 def show(options: argparse.Namespace) -> int:
@@ -66,6 +66,10 @@ def dispose(options: argparse.Namespace) -> int:
 def erase(options: argparse.Namespace) -> int:
     removed = ask_signed(options, api.ERASE, api.EraseParams(seqs=options.seqs, reason=options.reason))
     return _report(options, removed, f"Erased the bodies of the entries {', '.join(map(str, removed.erased))}.")
+
+
+def waiting(agreement: Agreement) -> str:
+    return f"Signed (entry {agreement.proposal}), but NOT DONE YET: a second person must run the same command."
 
 
 def _report(options: argparse.Namespace, removed: api.Removed, done: str) -> int:

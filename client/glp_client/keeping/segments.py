@@ -3,8 +3,9 @@
 import argparse
 from pathlib import Path
 
-from glp_client.keeping.output import offline_run, say_with_run, waiting
+from glp_client.keeping.retention import waiting
 from glp_client.passwords import ask_signed, read_password
+from glp_client.runs import offline_run, say_with_run
 from glp_client.terminal import say
 from glp_schema.chain import parse_head
 from glp_schema.control.keeping import CLOSE_SEGMENT, Closed, CloseParams

@@ -13,11 +13,11 @@ import apsw
 
 from glp_client.control import ask
 from glp_client.doctor.findings import Site
-from glp_client.keeping.output import offline_run
 from glp_client.qualification import installation, operation, package
 from glp_client.qualification.report import WORDS, Qualification, conclusion, document, in_words, requirements
 from glp_client.qualification.results import Result
 from glp_client.regulations.document import as_html, as_markdown, require_new
+from glp_client.runs import offline_run
 from glp_client.terminal import print_json, printable
 from glp_daemon.journal.files import file_sha256
 from glp_schema import __version__

@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 import msgspec
 
-from glp_client.keeping.output import offline_run
 from glp_client.regulations.basis import from_daemon, from_file
 from glp_client.regulations.catalogue import Catalogue, Clause, load_catalogue
 from glp_client.regulations.controls import CONTROLS, Standing
 from glp_client.regulations.document import FORMS, Block, Cell, Document, Heading, Table, Verdict, require_new
+from glp_client.runs import offline_run
 from glp_client.terminal import json_text, printable
 from glp_schema.errors import CannotCheck, GlpError
 

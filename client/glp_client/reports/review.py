@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-import msgspec
-
 from glp_client.control import ControlClient
 from glp_client.reports.cover import counts_text, covered, gaps_text, labelled, meaning_text, period_text
 from glp_client.reports.model import Cell, Column, Paragraph, PrintedRow, PrintedTable, Report, Table
@@ -30,14 +28,15 @@ _GROUPS = {"number": 6, "group": 60, "findings": 14, "state": 18, "notes": 78}
 _FINDINGS = {"seq": 11, "time": 17, "who": 22, "what": 28, "state": 15, "finding": 83}
 
 
-def fetch_review(client: ControlClient, period: PeriodParams) -> Review:
-    """With every finding of every group."""
-    review = client.call(REVIEW, ReviewParams(since=period.since, until=period.until, findings=MAX_FINDINGS))
+def fetch_review(client: ControlClient, period: PeriodParams, only: str | None = None) -> Review:
+    """With every finding of every group, or of `only` that one."""
+    params = ReviewParams(since=period.since, until=period.until, group=only, findings=MAX_FINDINGS)
+    review = client.call(REVIEW, params)
+    params.since, params.until = review.since, review.until
     for group in review.groups:
         while len(group.findings) < group.count:
-            after = group.findings[-1].seq
-            params = ReviewParams(since=review.since, until=review.until, group=group.id, findings=MAX_FINDINGS)
-            later = client.call(REVIEW, msgspec.structs.replace(params, after=after)).groups
+            params.group, params.after = group.id, group.findings[-1].seq
+            later = client.call(REVIEW, params).groups
             if not (page := [each for same in later for each in same.findings if each.seq <= review.as_of]):
                 break
             group.findings += page

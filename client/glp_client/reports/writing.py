@@ -9,15 +9,14 @@ from typing import Any
 
 import msgspec
 
-from glp_client.control import ControlClient
-from glp_client.new_files import drafted
+from glp_client.control import ControlClient, from_base64
+from glp_client.new_files import drafted, place_of
 from glp_client.reports.formats import FORMATS, known_formats
 from glp_client.reports.formats.csv_file import CsvWriter
 from glp_client.reports.model import Format
 from glp_client.reports.review import fetch_review, review_report
 from glp_client.reports.trail import DATA_COLUMNS, data_rows, marked_rows, trail_report
 from glp_client.reports.words import Words
-from glp_client.terminal import printable
 from glp_schema.control.copies import STREAM_EXPORT, Made, StreamParams
 from glp_schema.control.reports import REPORT, Cover, Record, ReportParams
 from glp_schema.control.review import PeriodParams
@@ -27,7 +26,6 @@ from glp_schema.errors import GlpError, suggest
 # The daemon writes and signs these itself, since they hold the entries byte for byte.
 SIGNED_FORMATS = {"json": "application/json", "text": "text/plain; charset=utf-8"}
 _decode_records = msgspec.json.Decoder(list[Record]).decode
-_from_base64 = partial(msgspec.convert, type=bytes)  # three times as quick as the module `base64`
 
 
 class Written(msgspec.Struct):
@@ -47,7 +45,7 @@ def write_report(
 
     `name` is the format's. With none, the file's ending decides.
     """
-    words, place = Words(language), printable(str(out.absolute()))[-1000:]
+    words, place = Words(language), place_of(out)
     formats = known_formats(client, (name or _ending(out)).lower())
     name = _format_name(name, out, [*(formats | SIGNED_FORMATS if isinstance(subject, Filters) else formats)])
     if isinstance(subject, Filters):
@@ -76,6 +74,7 @@ def write_report(
 def _streamed_csv(client: ControlClient, params: ReportParams, words: Words, draft: Path) -> tuple[Cover, list[str]]:
     """CSV has no cover to wait for, so it is written while the daemon still reads."""
     first: list[Record] = []
+    second_row_at: int
 
     def take(line: bytearray) -> None:
         nonlocal second_row_at
@@ -119,7 +118,7 @@ def _receive(client: ControlClient, params: ReportParams, take: Callable[[bytear
     line = bytearray()
 
     def add(piece: str) -> None:
-        line.extend(_from_base64(piece))
+        line.extend(from_base64(piece))
         if line.endswith(b"\n"):
             take(line)
             line.clear()
@@ -129,7 +128,7 @@ def _receive(client: ControlClient, params: ReportParams, take: Callable[[bytear
 
 def _signed_export(client: ControlClient, params: StreamParams, out: Path) -> Written:
     with drafted(out) as draft, draft.open("wb") as file:
-        made = client.call(STREAM_EXPORT, params, lambda piece: file.writelines([_from_base64(piece[1])]))
+        made = client.call(STREAM_EXPORT, params, lambda piece: file.writelines([from_base64(piece[1])]))
     summary = f"Exported {made.manifest.entries:,} entries to {out}: {_extent(made.manifest.complete)}."
     return Written([str(out)], SIGNED_FORMATS[params.format], [summary, *made.manifest.gaps], made)
 

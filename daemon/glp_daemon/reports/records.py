@@ -40,7 +40,7 @@ def named_filters(filters: Filters) -> dict[str, Any]:
     return narrowing and narrowing | ({"events": True} if filters.events else {})
 
 
-def refuse_too_many(journal: Path, filters: Filters, limit: int, name: str, progress: object) -> None:
+def refuse_too_many(journal: Path, filters: Filters, limit: int, name: str) -> None:
     """Counts no further than the limit, so that the refusal is quick."""
     where, values = _where(filters, 2**53)
     with open_trail(journal) as trail:

@@ -63,3 +63,5 @@ def test_a_trail_restored_onto_an_empty_disk_is_not_called_whole(lab, tmp_path):
     extent = csv_rows(report(lab.start(), Filters(), tmp_path / "t.csv"))[0]["extent"]
     assert extent.startswith("INCOMPLETE")
     assert extent.endswith("Whatever was recorded after that is LOST.")
+    assert not lab.json("export", "--out", tmp_path / "t.json")["manifest"]["complete"]
+    assert "INCOMPLETE" in lab.cli("backup", "--out", tmp_path / "backup").stdout
