@@ -58,6 +58,9 @@ class Document:
             raise
         except RecursionError:
             raise GlpError("Its values are nested too deeply to read.", "Restore the file from a copy.") from None
+        except (ValueError, LookupError, AttributeError):  # their text may quote a secret
+            cause = "It holds a number of thousands of digits, or a value that does not fit its `!!` tag."
+            raise GlpError(cause, "Put that value in quotes, with no tag.") from None
         if not isinstance(data, dict):
             raise BadSyntax(1, "the file must hold named settings, not a list or a single value")
         return Document(self.syntax, self.mark, text, data)
