@@ -17,6 +17,7 @@ from glp_client.hosts.files import Home, Problem, project_folders
 from glp_client.hosts.plan import Plan, carry_out
 from glp_client.hosts.unwiring import plan_unwire
 from glp_client.hosts.wiring import Wiring, plan_wire
+from glp_client.service.layout import Layout
 from glp_client.terminal import print_json, print_table, printable
 from glp_daemon.config_file import read_config
 from glp_schema.control.base import Params
@@ -154,4 +155,6 @@ def _shim(home: Home) -> Path:
                 f"The owner of {home.folder} cannot run {shim or SHIM}.",
                 "Install glp-audit where every account can read it, such as under /opt.",
             )
-    return Path(shim)
+    # The link that `install` made follows upgrades, after which this release's folder may be deleted.
+    links = (layout.local / "bin" / SHIM for layout in (Layout.system(), Layout.user()))
+    return next((link for link in links if os.path.realpath(link) == os.path.realpath(shim)), Path(shim))

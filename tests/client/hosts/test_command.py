@@ -47,6 +47,13 @@ def test_the_commands_show_the_change_and_what_stays_direct_but_never_a_secret(d
     assert desk.files() == before
 
 
+def test_an_entry_names_the_link_that_follows_upgrades_where_install_has_made_one(desk):
+    (link := desk.folder / ".local/bin/glp-audit-shim").parent.mkdir(parents=True)
+    link.symlink_to(SHIM)
+    desk.write(".cursor/mcp.json", '{"mcpServers": {"fs": {"command": "server"}}}')
+    assert f"+ fs: {link} --socket" in desk.run("wire", "--config", desk.config).replace("'", "")
+
+
 def test_a_broken_file_gives_its_line_and_a_failing_status(desk):
     path = desk.write(".cursor/mcp.json", "{\n oops }")
     assert f"{path}: Line 2: not valid JSON" in desk.run("wire", "--config", desk.config, status=1)
