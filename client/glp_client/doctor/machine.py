@@ -1,6 +1,7 @@
 """Checks of the service and the machine under it."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from itertools import islice
@@ -15,6 +16,7 @@ from glp_client.service.plan import Plan
 from glp_client.service.release import REINSTALL, code_faults
 from glp_client.service.systemctl import is_active, log_command, run
 from glp_daemon.access.people import account_name
+from glp_daemon.config_file import inline_secrets
 from glp_daemon.journal.files import StateFolder
 from glp_daemon.separation import OTHERS_WRITE, ROOT, launcher_socket_faults, state_faults, ways_to_change
 from glp_daemon.upgrade import BACKUPS
@@ -64,6 +66,12 @@ def check_modes(site: Site) -> Iterator[Finding]:
         if readers := [person.id for person in site.operators if can(person.uid, secret, os.R_OK)]:
             cause = f"{key}: {', '.join(readers)} can read {secret}, and use it unrecorded."
             yield problem(cause, "Make it root:glp-audit with mode 640, and replace the secret.")
+    readers = [person.id for person in site.operators if can(person.uid, site.config_path, os.R_OK)]
+    for name, upstream in config.upstreams.items():
+        # A shell's `TOKEN=$TOKEN` only names one.
+        if readers and any(not re.match(r'"?\$[A-Z_{]', secret) for secret in inline_secrets(upstream)):
+            cause = f"upstreams.{name}: {', '.join(readers)} can read a secret in the config, and use it unrecorded."
+            yield problem(cause, "Replace the secret, and keep the new one in a file that is named under `secrets`.")
 
 
 def _owners(site: Site) -> set[int]:

@@ -1,7 +1,6 @@
 """Checks of the running daemon and of each upstream."""
 
 import os
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from glp_client.doctor.findings import Finding, Site, needs_root, problem, quote
 from glp_client.service.access import acting_as, can, may_act_as
 from glp_client.service.layout import SERVICE_PATH
 from glp_daemon.access.people import account_name
+from glp_daemon.named_files import find_command
 from glp_schema import __version__
 from glp_schema.config import UpstreamConfig
 from glp_schema.control.base import Params
@@ -63,8 +63,8 @@ def check_upstreams(site: Site) -> Iterator[Finding]:
 
 def command_of(site: Site, upstream: UpstreamConfig) -> str | None:
     """The program as the launcher would find it."""
-    command = str(Path(upstream.cwd, upstream.command)) if "/" in upstream.command else upstream.command
-    return shutil.which(command, path=upstream.env.get("PATH", SERVICE_PATH if site.is_service else None))
+    search_path = upstream.env.get("PATH", SERVICE_PATH if site.is_service else None)
+    return find_command(upstream.command, upstream.cwd, search_path)
 
 
 def paths_in_arguments(upstream: UpstreamConfig) -> list[Path]:

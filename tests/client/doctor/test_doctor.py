@@ -84,6 +84,15 @@ def test_open_modes_and_a_readable_secret_are_problems(regulated):
     assert f"ada, ben can read {secret}" in found
 
 
+def test_a_secret_in_a_config_that_operators_can_read_is_a_problem(regulated):
+    lab, plain = regulated, regulated.config["upstreams"]["fs"]
+    lab.config["upstreams"]["lims"] = plain | {"env": {"LIMS_TOKEN": "invented"}}
+    lab.config["upstreams"]["shell"] = plain | {"args": ["-c", 'exec server --token="$LIMS_TOKEN"']}
+    lab.write_config()
+    found = findings(lab, "modes", uid=0)
+    assert found == "upstreams.lims: ada, ben can read a secret in the config, and use it unrecorded."
+
+
 def test_what_an_ordinary_account_cannot_check_is_not_called_ok(regulated):
     assert "Only root" in findings(regulated, "folders", "unchecked", uid=IVAN)
 
