@@ -10,8 +10,16 @@ PAGES = {page.name: page for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("doc
 _BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 
 
+def all_blocks(page):
+    return [(language, textwrap.dedent(text)) for language, text in _BLOCK.findall(PAGES[page].read_text())]
+
+
 def blocks(page, language):
-    return [textwrap.dedent(text) for its, text in _BLOCK.findall(PAGES[page].read_text()) if its == language]
+    return [text for its, text in all_blocks(page) if its == language]
+
+
+def is_commands(language, text):
+    return language in ("sh", "console") or (not language and text.startswith(("glp-audit", "sudo ")))
 
 
 def spans(page):
@@ -22,13 +30,13 @@ def spans(page):
 def commands(page):
     """Each command of the page's blocks, with the lines that it is said to print."""
     found = []
-    for language, text in _BLOCK.findall(PAGES[page].read_text()):
-        for line in textwrap.dedent(text).replace("\\\n", "").splitlines():
+    for language, text in all_blocks(page):
+        for line in text.replace("\\\n", "").splitlines() if is_commands(language, text) else ():
             if language == "console":
                 if typed := re.match(r"\w*\$ +(.*)", line):
                     found.append((typed[1], []))
                 elif line.strip():
                     found[-1][1].append(line)
-            elif re.match(r"[^#\s]" if language == "sh" else "(sudo )?glp-audit", line) and language in ("sh", ""):
+            elif re.match(r"[^#\s]", line):
                 found.append((line, []))
     return found

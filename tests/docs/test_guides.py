@@ -3,15 +3,22 @@
 import json
 import os
 import re
-import subprocess
 import tomllib
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-import openpyxl
 import pytest
 
-from tests.docs.pages import PAGES, blocks, commands
+from tests.docs.pages import blocks
+from tests.docs.props import (
+    REASON,
+    cursor_with_a_server,
+    evidence_sheet,
+    first_page_of_the_console,
+    january,
+    last_call,
+    serve,
+    setting_of,
+)
 from tests.docs.reader import Reader
 from tests.support.approvals import id_in, with_people
 from tests.support.host import Host, succeeded
@@ -23,42 +30,6 @@ from tests.support.regulated import ADA
 from tests.support.remote import Remote
 from tests.support.signers import enrol
 from tests.support.waiting import wait_for
-
-# Their commands are only parsed. The same ones run in these folders of tests.
-NOT_TYPED = {
-    "install.md": "systemd",
-    "init.md": "systemd",
-    "cli.md": "client",
-    "console.md": "client/console",
-    "qualification.md": "client/qualification",
-    "fleet.md": "daemon/fleet",
-    "sqlite.md": "migrations",
-}
-REASON = "Second weighing of the sample"
-
-
-def test_every_page_with_commands_is_followed():
-    followed = set(re.findall(r'"([\w-]+\.md)"', Path(__file__).read_text()))
-    assert {page for page in PAGES if any("glp-audit " in line for line, _ in commands(page))} <= followed
-
-
-def setting_of(page, index=0):
-    return tomllib.loads(blocks(page, "toml")[index])
-
-
-def january(lab):
-    """The pages' month, as the time that this trail has covered."""
-    return {"2027-01-01": lab.entries()[0]["timestamp"], "2027-01-31": datetime.now(UTC).isoformat()}
-
-
-def last_call(lab):
-    return [call for call in lab.calls() if call["method"] == "tools/call"][-1]["seq"]
-
-
-def cursor_with_a_server(lab, home):
-    (home / ".cursor").mkdir()
-    (file := home / ".cursor/mcp.json").write_text(json.dumps({"mcpServers": {"lab": lab.config["upstreams"]["lab"]}}))
-    return file
 
 
 @pytest.fixture(scope="module")
@@ -79,16 +50,12 @@ def worked_lab():
 
 
 def test_the_readme_leads_from_a_hosts_server_to_a_recorded_call(lab):
-    # tests/systemd installs the package from a wheel and from git, and runs the demo.
-    with Reader(lab, "README.md", skip=("make ", "venv", "pip install", "demo")) as reader:
+    with Reader(lab, "README.md") as reader:
         del reader.env["GLP_AUDIT_SOCKET"]
         file = cursor_with_a_server(lab, reader.home)
         reader.run("init")
         reader.run("wire")
-        serve = "exec " + reader.take("serve")[0].partition("&")[0]
-        with lab.log_file.open("ab") as log:
-            lab.daemon = subprocess.Popen(["bash", "-c", serve], env=reader.env, stderr=log)
-        wait_for(lambda: '"listening"' in lab.log() or lab.daemon.poll() is not None)
+        serve(reader)
         entry = json.loads(file.read_text())["mcpServers"]["lab"]
         host = Host([entry["command"], *entry["args"]])
         assert succeeded(host.call("write_cell", cell="A1", _glp_reason=REASON))
@@ -99,21 +66,34 @@ def test_the_readme_leads_from_a_hosts_server_to_a_recorded_call(lab):
 
 
 def test_hosts_are_wired_and_unwired(worked_lab):
-    with Reader(worked_lab, "hosts.md", skip=("sudo ", "docker", "podman", "completion fish")) as reader:
+    with Reader(worked_lab, "hosts.md", {"sudo tee /usr/local/share/zsh/site-functions/": "tee "}) as reader:
         before = (file := cursor_with_a_server(worked_lab, reader.home)).read_text()
         assert "direct" in reader.run("hosts list")
         reader.run("wire")
-        assert "glp-audit-shim" in file.read_text()
+        wired = json.loads(file.read_text())["mcpServers"]["lab"]
+        shown = json.loads(f"{{{blocks('hosts.md', 'json')[0]}}}")["fs"]
+        assert (Path(wired["command"]).name, wired["args"][::2]) == (Path(shown["command"]).name, shown["args"][::2])
         reader.run("wire --add")
         reader.run("unwire")
         assert file.read_text() == before
+    assert (reader.home / "_glp-audit").read_text().startswith("#compdef")
 
 
 def test_a_write_is_found_by_person_study_and_text(worked_lab):
     swaps = january(worked_lab) | {"1234": worked_lab.write}
-    with Reader(worked_lab, "search.md", swaps, skip=("glp-audit-shim",)) as reader:
-        for words in ("--principal", "--study", "--text", "show"):
+    with Reader(worked_lab, "search.md", swaps) as reader:
+        for words in ("--principal", "search --study", "--text", "show"):
             assert REASON in reader.run(words)
+        host = Host(reader.program("glp-audit-shim"), env=reader.env)
+        assert succeeded(host.call("lab__big", size=1))
+        host.close()
+    assert worked_lab.entries(tool="lab__big")[0]["via"]["study"] == "S-114"
+
+
+@pytest.mark.long
+def test_the_console_opens_at_the_link_that_it_prints(worked_lab):
+    with Reader(worked_lab, "console.md") as reader:
+        assert "Ada Analyst" in first_page_of_the_console(reader)
 
 
 def test_reports_are_written(worked_lab):
@@ -160,7 +140,7 @@ def test_copies_are_verified_by_key_checkpoint_and_anchor(worked_lab):
 
 def test_the_references_config_and_trail_are_taken_over(worked_lab):
     swaps = {"/etc/glp-audit/": "", "/opt/glp-audit/bin/": "", "--account ada": "--account nobody"}
-    with Reader(worked_lab, "moving-from-the-reference.md", swaps, skip=(" install", "wire")) as reader:
+    with Reader(worked_lab, "moving-from-the-reference.md", swaps) as reader:
         (reader.home / "data").mkdir()
         write_trail(reader.home / "data/audit.jsonl", [{}, {}])
         (reader.home / "config.json").write_text(json.dumps({"principal": OLIVE, "policy": {"allow": ["old__*"]}}))
@@ -263,9 +243,8 @@ def test_bodies_are_erased_by_two_people_and_an_archive_changes_hands(lab):
         reader.type(f"{erase}\ntest $? -le 1", "pia")  # 1 while a reader, such as the indexer, puts off the last step
         wait_for(lambda: lab.entries(method="erase/done"))
         assert "donor" not in str(lab.calls())
-    # tests/daemon/keeping closes a broken trail with its daemon stopped.
     swaps = {"KEY": lab.cli("key").stdout.strip(), " [CHECKPOINT ...]": ""}
-    with Reader(lab, "archives.md", swaps, person="root", skip=("sudo ",)) as reader:
+    with Reader(lab, "archives.md", swaps, person="root") as reader:
         reader.type("glp-audit archive create --out FOLDER")
 
 
@@ -273,8 +252,9 @@ def test_a_token_lets_curl_write_through_a_route():
     with HttpsLab() as lab, Remote(lab.ca) as lims:
         lab.config |= setting_of("rest-and-llm.md")
         lab.config["upstreams"]["lims"] |= lims.upstream("/api/v2")
-        token = re.search(r"glp_\S+", Reader(lab.start(), "https.md").run("token create"))[0]
-        with Reader(lab, "rest-and-llm.md", {"https://labpc.lab.example:8443": lab.url}, skip=("export ",)) as reader:
+        with Reader(lab.start(), "https.md") as admin:
+            token = re.search(r"glp_\S+", admin.run("token create"))[0]
+        with Reader(lab, "rest-and-llm.md", {"https://labpc.lab.example:8443": lab.url}) as reader:
             reader.env |= {"TOKEN": token, "CURL_CA_BUNDLE": lab.ca.file}
             assert reader.type(reader.take("curl")[0].replace("curl", need("curl"), 1)) == '{"done": true}'
         assert [(seen.target, seen.body) for seen in lims.seen] == [("/api/v2/samples/S-17/results", b'{"mass": 1.10}')]
@@ -286,10 +266,7 @@ def test_a_token_lets_curl_write_through_a_route():
 def test_the_evidence_register_is_loaded_and_shows_its_gaps(lab):
     lab.config["principals"] = {"sam": setting_of("evidence.md")["principals"]["sam"] | {"account": os.geteuid()}}
     with Reader(lab.start(), "evidence.md", person="sam") as reader:
-        book = openpyxl.Workbook()
-        book.active.append(["evidence_id", "control_id", "kind", "collected_at", "classification"])
-        book.active.append(["E-1", "CC6.1", "report", f"{datetime.now(UTC) - timedelta(days=2):%Y-%m-%d}", "PUBLIC"])
-        book.save(reader.home / "evidence.xlsx")
+        evidence_sheet(reader.home / "evidence.xlsx", "E-1")
         reader.run("load")
         reader.run("import")
         gaps = reader.run("gaps")

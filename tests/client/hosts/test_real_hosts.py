@@ -1,13 +1,10 @@
-"""Real hosts and the manual's own example reach a real daemon through what `wire` wrote."""
+"""Real hosts reach a real daemon through what `wire` wrote."""
 
 import json
-import os
 import re
 import subprocess
-import sys
-from pathlib import Path
 
-from tests.support.programs import ROOT, SHIM, need
+from tests.support.programs import SHIM, need
 from tests.support.waiting import wait_for
 
 # The direct entry names no real program, so a host can connect only through the shim.
@@ -64,21 +61,3 @@ def test_codex_reads_the_swapped_entry_in_a_file_that_it_wrote(desk, shared_lab)
 
     desk.run("unwire")
     assert config.read_bytes() == before
-
-
-def test_the_manuals_python_sdk_example_writes_a_file_and_is_recorded(lab):
-    studies = lab.folder / "studies"
-    studies.mkdir()
-    lab.config["upstreams"] = {"fs": {"command": need("mcp-server-filesystem"), "args": [str(studies)]}}
-    lab.start()
-    example = re.search(r"### Python SDK.*?```python\n(.*?)```", (ROOT / "docs/hosts.md").read_text(), re.DOTALL)[1]
-    example = example.replace("/run/glp-audit/daemon.sock", str(lab.socket)).replace("/srv/studies", str(studies))
-    assert str(lab.socket) in example
-
-    subprocess.run(
-        [sys.executable, "-c", example], env={"PATH": f"{Path(SHIM).parent}:{os.environ['PATH']}"}, check=True
-    )
-
-    assert (studies / "note.txt").read_text() == "pH 7.4"
-    writes = [(call["status"], call["reason"]) for call in lab.calls() if call["method"] == "tools/call"]
-    assert writes == [("ok", "Record the buffer check")]
