@@ -4,21 +4,18 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
 import apsw
-import msgspec
 
 from glp_daemon.journal.database import open_for_reading
 from glp_daemon.journal.files import StateFolder, file_sha256, journal_files
+from glp_daemon.journal.gaps import gaps_of, live_state
 from glp_daemon.journal.switch import is_sound
 from glp_daemon.journal.trail import Segment, Trail, open_trail
-from glp_schema.chain import Head, decode_entry, entry_hash
+from glp_schema.chain import Head, entry_hash
 from glp_schema.control.trail import Problem
 from glp_schema.errors import CannotCheck
 from glp_schema.segments import DISPOSAL_SUBJECT, BrokenFiles, Disposal, carried_digest
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -57,21 +54,19 @@ def check_joints(journal: Path, *, is_rebuilt: bool = False) -> Joints:
     return joints
 
 
-def broken_files(folder: Path, progress: object = None) -> dict[str, str]:
+def broken_files(folder: Path) -> dict[str, str]:
     """SQLite rewrites the index of the WAL whenever it reads, so that file is left out."""
     files = journal_files(StateFolder(folder).journal)
     return {file.name: file_sha256(file) for file in files if not file.name.endswith("-shm")}
 
 
 def _check(trail: Trail, joints: Joints) -> None:
-    live, disposal = trail.segments[-1], _state(trail, DISPOSAL_SUBJECT, Disposal)
+    live, disposal = trail.segments[-1], live_state(trail, DISPOSAL_SUBJECT, Disposal)
     disposed = disposal.segment if disposal else 0
-    if disposal:
-        joints.notes.append(f"Entries 1 to {disposal.head.seq} were disposed of, with the segments up to {disposed}.")
+    joints.notes += gaps_of(trail)
     breaks = {each.segment: each for each in (live.start.broken if live.start else ()) if each.segment > disposed}
     for number, each in breaks.items():
-        joints.notes.append(f"Segment {number} is recorded as BROKEN, and is not vouched for: {each.cause}")
-        recorded = None if joints.is_rebuilt else _state(trail, each.files_subject, BrokenFiles)
+        recorded = None if joints.is_rebuilt else live_state(trail, each.files_subject, BrokenFiles)
         if recorded and recorded.sha256 != broken_files(StateFolder(live.path.parent).segments / f"{number:06}"):
             joints.fault(number, f"The files of the broken segment {number} changed after it was set aside.")
     by_number = {each.number: each for each in trail.segments}
@@ -103,17 +98,9 @@ def _check_link(segment: Segment, before: Segment | None, joints: Joints) -> Non
         message = f"Segment {before.number} does not end in entry {previous.seq} as segment {segment.number} names it."
         joints.fault(before.number, message, before.last)
     link = segment.stored.execute("SELECT entry ->> '$.prev_hash' FROM journal WHERE seq = ?", (segment.first,)).get
-    if segment.first > previous.seq + 1:
-        joints.notes.append(f"Entries {previous.seq + 1} to {segment.first - 1} are recorded as LOST.")
-    elif Head(link, segment.first - 1) != previous and not any(
-        each.segment == segment.number - 1 for each in segment.start.broken
-    ):
+    follows_break = any(each.segment == segment.number - 1 for each in segment.start.broken)
+    if segment.first <= previous.seq + 1 and Head(link, segment.first - 1) != previous and not follows_break:
         joints.fault(segment.number, f"Entry {segment.first} does not follow the head that it names.", segment.first)
-    if restored := segment.start.restored:
-        unknown = "" if restored.is_end_known else " Whatever was recorded after that is LOST."
-        joints.notes.append(
-            f"Entry {segment.first} records a restore of a backup of {restored.backup_made_at}.{unknown}"
-        )
 
 
 def _carried_problems(segment: Segment, joints: Joints) -> Iterator[str]:
@@ -135,11 +122,3 @@ def _carried_problems(segment: Segment, joints: Joints) -> Iterator[str]:
 def tip_of(segment: Segment) -> Head:
     found = segment.stored.execute("SELECT entry_hash FROM journal WHERE seq = ?", (segment.last,)).get
     return Head(found, segment.last) if found else Head()
-
-
-def _state(trail: Trail, subject: str, kind: type[T]) -> T | None:
-    live = trail.segments[-1]
-    if live.start and (text := live.stored.execute("SELECT entry FROM state WHERE subject = ?", (subject,)).get):
-        with suppress(msgspec.DecodeError):
-            return msgspec.convert(decode_entry(text).detail, kind)
-    return None

@@ -38,7 +38,7 @@ def chain_start(database: apsw.Connection) -> Head:
     try:
         text = database.execute("SELECT CAST(entry AS BLOB) FROM journal ORDER BY seq LIMIT 1").get
         first = msgspec.json.decode(text or b"", type=_First)
-    except (msgspec.DecodeError, UnicodeDecodeError):
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return Head()
     return Head(first.prev_hash, first.seq - 1) if first.method == SEGMENT_START and first.seq > 1 else Head()
 
@@ -78,7 +78,7 @@ class ChainWalk:
                 try:
                     links = decode(text) if sha256(text).hexdigest() == stored_hash else None
                     leaves.append(sha256(b"\x00" + text).digest())
-                except (msgspec.DecodeError, UnicodeDecodeError, TypeError):
+                except (msgspec.DecodeError, UnicodeDecodeError, TypeError, RecursionError):
                     links = None
                 if links is None:
                     yield self._problem("hash", seq, f"Entry {seq} was altered: it does not match its hash.")

@@ -23,7 +23,7 @@ def read_heads(path: Path, expected: Head | None) -> tuple[dict[str, Head], list
         if expected:  # it stands in for the file, as for a copy made with `.backup`
             return heads, []
         cause = "is missing, so a cut tail would not show. Put it beside the journal, or give --expect-head"
-    except msgspec.DecodeError:
+    except (msgspec.DecodeError, RecursionError):
         cause = "holds no head, so a cut tail would not show"
     except OSError as error:
         raise CannotCheck(f"{head_path(path)} cannot be read: {error.strerror}.", "Check its permissions.") from None

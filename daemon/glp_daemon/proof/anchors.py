@@ -73,7 +73,7 @@ def open_anchor(config: AnchorConfig) -> Anchor:
     return ANCHORS.open(config.kind, config.options, config)
 
 
-def deliver(config: AnchorConfig, note: str, progress: object = None) -> bytes | None:
+def deliver(config: AnchorConfig, note: str) -> bytes | None:
     try:
         return open_anchor(config).store(note)
     except OSError as error:

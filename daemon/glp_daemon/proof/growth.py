@@ -90,7 +90,7 @@ def _follow(entries: list[bytes], after: int, last_hash: str) -> str:
     for seq, entry in enumerate(entries, after + 1):
         try:
             follows = _decode_link(entry).prev_hash == last_hash
-        except (msgspec.DecodeError, UnicodeDecodeError):
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             follows = False
         if not follows:
             raise Altered(f"Entry {seq} does not follow the entry before it: one of the two was altered.")

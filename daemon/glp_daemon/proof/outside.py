@@ -58,7 +58,7 @@ def read_anchors(path: Path) -> dict[str, AnchorConfig]:
     """The `[anchors.NAME]` tables of a file: the daemon's config, or one that holds nothing else."""
     try:
         tables = convert({"anchors": tomllib.loads(read_evidence(path)).get("anchors", {})}, _Anchors)
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:
         raise CannotCheck(f"{path} is not valid TOML: {error}.", "Correct it.") from None
     check(tables)
     folder = PurePosixPath(path.absolute().parent)

@@ -22,7 +22,7 @@ class _Holder(msgspec.Struct, Generic[T]):
 def detail_of(seq: int, entry: bytes, kind: type[T]) -> T:
     try:
         holder: _Holder[T] = msgspec.json.decode(entry, type=_Holder[kind])  # type: ignore[valid-type]
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise BadEvidence(f"What entry {seq} records cannot be read: {error}.") from None
     return holder.detail
 

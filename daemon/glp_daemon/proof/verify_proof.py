@@ -36,7 +36,7 @@ def _check_entry(text: str, outside: Outside, verdict: ProofVerdict) -> None:
     checkpoint, facts = proof.check(), _signed(proof.note, outside, verdict)
     try:
         verdict.entry = msgspec.json.decode(proof.entry, type=dict[str, object])
-    except (msgspec.DecodeError, UnicodeDecodeError):
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         raise BadEvidence("What it proves is no entry.") from None
     verdict.entries, verdict.head = 1, Head(entry_hash(proof.entry), proof.seq)
     facts.proved.insert(0, f"This is entry {proof.seq} of the trail {checkpoint.origin}.")

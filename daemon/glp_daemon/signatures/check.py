@@ -45,7 +45,7 @@ def signature_problems(database: apsw.Connection) -> Iterator[Problem]:
                     fault = walk.key_fault(entry)
                 else:
                     fault = walk.signature_fault(entry)
-            except (msgspec.DecodeError, ValueError, TypeError):
+            except (msgspec.DecodeError, ValueError, TypeError, RecursionError):
                 fault = "holds a key or a signature that cannot be read"
             if fault:
                 yield Problem("signature", f"Entry {seq} {fault}.", seq)
