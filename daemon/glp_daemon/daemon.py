@@ -137,6 +137,8 @@ class Daemon:
         self.upstreams.retire_all("The daemon stopped before the server answered.")
         await self._wait_for_work(LAST_ENTRIES_SECONDS)
         await self.upstreams.all_ended()
+        for part in self.parts.values():
+            part.note_last_entries()
         with suppress(JournalUnavailable):
             detail = {"cause": cause, "counted": dict(self.counted)}
             await self.journal.append(system_event("daemon/stop", subject=SUBJECT, detail=detail))

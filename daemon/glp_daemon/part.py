@@ -22,6 +22,9 @@ class Part:
     async def start(self) -> None:
         """Called before the daemon listens."""
 
+    def note_last_entries(self) -> None:
+        """Called just before the stop is recorded."""
+
     async def stop(self) -> None:
         """Called after the last call has ended and the stop has been recorded."""
 

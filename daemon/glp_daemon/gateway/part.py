@@ -48,6 +48,10 @@ class Gateway(Part):
         self._serve()
         self._has_started = True
 
+    def note_last_entries(self) -> None:
+        if self._listener is not None:
+            self._listener.refusals.flush()
+
     async def stop(self) -> None:
         async with self._moving:
             if self._listener is not None:

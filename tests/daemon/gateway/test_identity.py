@@ -144,6 +144,8 @@ def test_a_flood_of_bad_logins_is_locked_out_fills_no_journal_and_shuts_nobody_o
         assert (echo(lab.https(token)).status_code, echo(stranger).status_code) == (200, 401)
         lab.stop()
         assert lab.entries(method="daemon/stop")[0]["detail"]["counted"]["identity:locked-out"] == 290
+        refused = [entry["detail"].get("count", 1) for entry in lab.entries(status="denied")]
+        assert sum(refused) == 300 + len(["the lock-out", "the caller with no token"])
 
 
 def test_a_lockout_ends_and_so_does_its_alert():
