@@ -1,5 +1,6 @@
 """What an HTTP response says about how a call went, and which of its headers may be shown."""
 
+import codecs
 import re
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
 
 # A proxy in between gives these when it has passed a request on and heard nothing.
 _GATEWAY_FAILURES = (502, 504)
+# Python's own codecs. The first two take time by the square of the length.
+_NO_CHARSETS = ("punycode", "idna", "unicode-escape", "raw-unicode-escape")
 _TELLING = re.compile(r"content-type|etag|last-modified|retry-after(-ms)?|(x-)?request-id|(\w+-)?ratelimit.*")
 
 
@@ -36,7 +39,8 @@ def status_line(reply: "Reply") -> str:
 
 def as_text(body: bytes, content_type: str) -> str | None:
     """None if the body is not text in the encoding that its type names, or else in UTF-8."""
-    charset = re.search(r'charset="?([\w-]+)', content_type, re.IGNORECASE)
+    charset = re.search(r'charset="?([\w-]{1,40})', content_type, re.IGNORECASE)
     with suppress(ValueError, LookupError):
-        return body.decode(charset[1] if charset else "utf-8-sig")
+        if (codec := codecs.lookup(charset[1] if charset else "utf-8-sig").name) not in _NO_CHARSETS:
+            return body.decode(codec)
     return None

@@ -78,7 +78,7 @@ class ProviderKeys:
                 if discovery.issuer != self._issuer or not discovery.jwks_uri.startswith("https://"):
                     raise ValueError("its discovery document names another issuer, or keys that are not on HTTPS")
                 keys = msgspec.json.decode(await _get(client, discovery.jwks_uri), type=_KeySet).keys
-        except (httpx2.HTTPError, httpx2.InvalidURL, msgspec.DecodeError, ValueError, OSError) as error:
+        except (httpx2.HTTPError, httpx2.InvalidURL, msgspec.DecodeError, ValueError, OSError, RecursionError) as error:
             self._problem = str(error)[:200] or type(error).__name__
             log.warning("cannot fetch an identity provider's keys", provider=self._name, cause=self._problem)
         else:
