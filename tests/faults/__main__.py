@@ -1,10 +1,11 @@
-"""`python -m tests.faults [PYTEST OPTIONS]`: a fault at every point and input at every limit.
+"""`python -m tests.faults [PYTEST OPTIONS]`: a fault at every point, damaged input, and input at every limit.
 
 The files are named `check_*.py`, so a plain pytest run passes them over. `-k` chooses a part:
 
     -k share07          one of twenty equal shares of the injected faults, from every scene
     -k segment_close    one scene
     -k power            the power cuts
+    -k fuzz             the parsers' tests, with other seeds and many more inputs
     -k limits           the limits that are too costly for `make test`
 """
 

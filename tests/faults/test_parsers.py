@@ -1,38 +1,27 @@
-"""Our parsers, given damaged copies of good input, answer or raise one of our own errors."""
+"""A damaged message or piece of evidence is read, or refused with one of our own errors."""
 
 import json
-import random
 
 import pytest
 
-from glp_client.cli import build_parser
-from glp_client.register.grids import read_grid
-from glp_client.register.sheets import read_sheet
+from glp_daemon.journal.redaction import Redactor
+from glp_daemon.listeners.connection import _read_hello
 from glp_daemon.proof.outside import Outside, read_checkpoints, read_keys
 from glp_daemon.proof.verify_proof import verify_proof
 from glp_daemon.protocol import messages, revisions
 from glp_daemon.protocol.canonical import canonical
-from glp_daemon.protocol.exact_json import BadJson, encode, parse_request, table
+from glp_daemon.protocol.exact_json import BadJson, encode, parse, parse_request, table
 from glp_daemon.protocol.request_meta import take_apart
-from glp_daemon.reference.entries import _entry, _read_records, inspect
-from glp_daemon.reference.verify import verify_reference
 from glp_daemon.verification import verify_path
-from glp_schema.chain import encode_entry
+from glp_schema.chain import parse_head
 from glp_schema.errors import GlpError
 from glp_schema.notes import Checkpoint, Note
-from glp_schema.wire import find_id
+from glp_schema.wire import HELLO_METHOD, WIRE_VERSION, find_id
+from tests.faults.damage import damaged_bytes, damaged_json, damaged_text, only_our_errors
 from tests.support.host import META, MODERN
 from tests.support.programs import ROOT
-from tests.support.reference_trails import OLIVE, chained, save
 
 KEPT = ROOT / "tests/fixtures/format-1"
-PIECES = [
-    *(bytes([each]) for each in b'\0\n\r "\\{}[],:+-=09e\xff\xc3'),
-    *(b"\\ud800", b"\\u0000", b"\xed\xa0\x80", b"\xef\xbb\xbf", "\u2028".encode(), "— ".encode()),
-    *(b"null", b"NaN", b"1e999", b"9" * 5000, b"[" * 3000),
-]
-VALUES = [None, True, 0, -1, 1.5, 2**53 - 1, "", "\0", "é" * 3000, "*", "9999-12-31T23:59:59-23:59", [], [[]], {}]
-VALUES += [[None], [""], [{}], {"": None}, "0001-01-01T00:00:00+23:59", "http://[", "a b"]
 ENVELOPE = {"protocolVersion": MODERN, "clientCapabilities": {"tasks": {}}, "clientInfo": {"name": "a", "version": "1"}}
 CALL = {"name": "lab__echo", "arguments": {"text": "é", "n": [1.5], "_glp_reason": "why"}}
 CALL["_meta"] = {META + key: value for key, value in ENVELOPE.items()} | {"progressToken": 1}
@@ -41,58 +30,6 @@ WIRE = [
     {"jsonrpc": "2.0", "id": "a", "result": {"content": [{"type": "text", "text": "é"}], "isError": False}},
     {"jsonrpc": "2.0", "id": 2, "error": {"code": -32000, "message": "no"}},
 ]
-OLD_CONFIG = {
-    "principal": OLIVE,
-    "audit": {"path": "audit.jsonl"},
-    "policy": {"allow": ["*"], "deny": ["fs__move"], "write_tools": ["fs__write"], "http_allow": ["GET /open/*"]},
-    "upstreams": [{"name": "fs", "command": "server", "args": ["/srv"], "env": {"MODE": "plain"}}],
-}
-
-
-def damaged_bytes(good, count):
-    chance = random.Random(1)
-    for _ in range(count):
-        data = bytearray(good)
-        for _ in range(chance.choice([1, 1, 2, 4])):
-            at, source = chance.randint(0, len(data)), chance.randint(0, len(data))
-            piece = chance.choice([b"", data[source : source + 30], chance.randbytes(1), *chance.sample(PIECES, 4)])
-            data[at : at + chance.choice([0, 0, 1, 1, 8, len(data)])] = piece
-        yield bytes(data)
-
-
-def damaged_trees(tree, values=VALUES):
-    """Each value in turn replaced by each of `values`, and each key left out."""
-    yield from values
-    if isinstance(tree, dict):
-        for key, value in tree.items():
-            yield {name: each for name, each in tree.items() if name != key}
-            yield from (tree | {key: other} for other in damaged_trees(value, values))
-    elif isinstance(tree, list) and tree:
-        yield from ([other, *tree[1:]] for other in damaged_trees(tree[0], values))
-
-
-def damaged_json(tree, count):
-    yield from damaged_bytes(json.dumps(tree).encode(), count)
-    yield from (json.dumps(each).encode() for each in damaged_trees(tree, [*VALUES, "\ud800", 2**64]))
-
-
-def only_our_errors(read, inputs, errors=(GlpError,)):
-    """Both outcomes must occur, or the inputs never came past the first check."""
-    accepted, refused, escaped = 0, 0, {}
-    for data in inputs:
-        try:
-            read(data)
-            accepted += 1
-        except errors:
-            refused += 1
-        except Exception as error:
-            escaped.setdefault(repr(error)[:60], (error, data))
-    if escaped:
-        for error, data in escaped.values():
-            error.add_note(f"input: {data!r:.900}")
-        raise ExceptionGroup("errors that are not ours", [error for error, _ in escaped.values()])
-    assert accepted
-    assert refused
 
 
 @pytest.mark.parametrize("good", WIRE)
@@ -118,6 +55,28 @@ def test_a_damaged_line_from_an_upstream_is_read_or_refused(good):
                 messages.result_field(message.answer, "isError")
 
     only_our_errors(read, damaged_json(good, 2000), (GlpError, BadJson))
+
+
+def test_a_damaged_hello_is_read_or_refused():
+    hello = {"wire": WIRE_VERSION, "mode": "mcp", "upstream": "lab", "role": "qa", "resume": ["{}"]}
+    only_our_errors(_read_hello, damaged_json({"id": 0, "method": HELLO_METHOD, "params": hello}, 500))
+
+
+def test_whatever_json_is_masked_stays_json_and_loses_its_secret():
+    redactor = Redactor(["invented-secret"])
+    good = {"a": ["x invented-secret", 1.5], "apiKey": {"b": ["]"]}, "text": '{"password": "p"}', "token": None}
+
+    def read(payload):
+        parse_request(payload)
+        masked = parse(redactor.payload(payload))
+        assert b"invented-secret" not in encode(masked)
+        assert table(masked).get("apiKey") in (None, True, False, "***")
+
+    only_our_errors(read, damaged_json(good, 2000), (BadJson,))
+
+
+def test_a_damaged_head_is_read_or_refused():
+    only_our_errors(parse_head, damaged_text(f"12:{'ab' * 32}\n", 500))
 
 
 def test_a_damaged_note_is_refused_unless_it_still_says_the_same(tmp_path):
@@ -156,57 +115,10 @@ def test_a_damaged_proof_is_refused_unless_it_still_proves_the_same(tmp_path, na
     only_our_errors(read, damaged_bytes((KEPT / name).read_bytes(), 1000))
 
 
-def read_for_import(trail):
-    verify_reference([trail])
-    inspect(trail, 0, lambda done, total: None)
-    for record in _read_records(trail):
-        encode_entry(_entry(record, 1))
-
-
-@pytest.mark.parametrize("name", ["audit.jsonl", "audit.jsonl.head"])
-def test_a_damaged_trail_to_import_is_read_or_refused(tmp_path, name):
-    trail = save(tmp_path / "audit.jsonl", chained([{"record_id": "a"}, {"record_id": "b"}]))
-
-    def read(data):
-        (tmp_path / name).write_bytes(data)
-        read_for_import(trail)
-
-    only_our_errors(read, damaged_bytes((tmp_path / name).read_bytes(), 500))
-
-
-def test_a_rightly_hashed_record_with_odd_values_is_read_or_refused(tmp_path):
-    links = {"previous_path": "/old/a.jsonl", "previous_head_hash": "0" * 64, "previous_last_seq": 1}
-    good = json.loads(next(chained([{"record_id": "a", "method": "audit/segment_start", "arguments": links}])))
-    del good["entry_hash"], good["schema_version"]
-    records = (each for each in damaged_trees(good) if isinstance(each, dict))
-    only_our_errors(lambda fields: read_for_import(save(tmp_path / "audit.jsonl", chained([fields]))), records)
-
-
-def test_a_damaged_config_to_import_is_converted_or_refused(tmp_path):
-    file = tmp_path / "config.json"
-    options = build_parser("import").parse_args(["import", "config", str(file), "--profile", "personal", "--json"])
-
-    def read(data):
-        file.write_bytes(data)
-        options.run(options)
-
-    only_our_errors(read, damaged_json(OLD_CONFIG, 200))
-
-
-def test_a_damaged_sheet_to_import_is_read_or_refused(tmp_path):
-    good = "evidence_id,control_id,kind,collected_at,valid_until,classification,notes\n"
-    good += 'E-1,C.1,report,4 Mar 2026,31/12/2026,INTERNAL,"Größe, ""net"""\nE-2,C.1,log,2026-01-02T08:00,4.3.27,,\n'
-
-    def read(data):
-        (file := tmp_path / "sheet.csv").write_bytes(data)
-        read_sheet(read_grid(file))
-
-    only_our_errors(read, damaged_bytes(good.encode(), 500))
-
-
 def test_a_damaged_export_is_refused_unless_it_still_says_the_same(lab):
     lab.start().cli("export", "--out", file := lab.folder / "export.json")
     good = file.read_bytes()
+    deep = [good.replace(key, key + b"[" * 3000, 1) for key in (b'"detail":', b'"entry":', b'"gaps":')]
 
     def read(data):
         file.write_bytes(data)
@@ -214,4 +126,4 @@ def test_a_damaged_export_is_refused_unless_it_still_says_the_same(lab):
             raise GlpError(verdict.problems[0].message)
         assert json.loads(b"".join(data.splitlines())) == json.loads(good)
 
-    only_our_errors(read, [good, *damaged_bytes(good, 300)])
+    only_our_errors(read, [good, *deep, *damaged_bytes(good, 300)])
