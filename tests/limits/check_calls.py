@@ -105,7 +105,7 @@ def test_calls_past_64_mib_in_flight_wait(lab, puppets):
 
 
 @pytest.mark.parametrize(("size", "running", "waiting", "in_pipes"), [(2000, 256, 1024, 1000), (MIB, 64, 32, 5)])
-def test_a_connection_is_not_read_with_1024_calls_or_32_mib_waiting(lab, puppets, size, running, waiting, in_pipes):
+def test_256_calls_in_flight_and_1024_or_32_mib_waiting_stop_reading(lab, puppets, size, running, waiting, in_pipes):
     def send(count):
         for _ in range(count):
             sent.append(host.send_call("slow__read", v="x" * size))
@@ -177,6 +177,30 @@ def test_one_person_has_up_to_128_mib_waiting_for_approval(lab):
         host.write(request(b"lab__write_cell", 32 * MIB if number < 4 else 4096, b"%d" % number))
         answer = host.response("x")
         assert id_in(answer) if number < 4 else "128 MiB" in text_of(answer)
+
+
+def test_one_person_has_up_to_100_calls_waiting_for_approval(lab):
+    host = with_approvals(lab).start(**cap(400)).host(uid=ADA)
+    *held, refused = (host.call("lab__write_cell", v=number, _glp_reason="Test") for number in range(101))
+    assert len(set(map(id_in, held))) == 100
+    assert "too much waiting" in text_of(refused)
+
+
+def test_a_secret_is_masked_on_the_trail_from_4_characters_and_in_answers_from_12(lab):
+    secrets = {f"S{size}": sign * size for size, sign in ((3, "q"), (4, "w"), (11, "y"), (12, "z"))}
+    for name, value in secrets.items():
+        (lab.folder / name).touch(0o600)
+        (lab.folder / name).write_text(value)
+    lab.config["upstreams"]["lab"]["secrets"] = {name: name for name in secrets}
+    answer = lab.start(**cap(400)).host().call("lab__echo", text=" ".join(secrets.values()))
+    assert f"qqq wwww {'y' * 11} ***" in text_of(answer)
+    assert json.loads(lab.calls()[-1]["arguments"]) == {"text": "qqq *** *** ***"}
+
+
+def test_a_password_has_12_characters_at_least(lab, past):
+    password = "Grüne Äpfel!"[past:]
+    done = lab.start(**cap(400)).cli("signer", "enrol", "--password-stdin", input=password, status=past, **cap(400))
+    assert ("too short" in done.stderr) == past
 
 
 def test_128_upstream_processes_run_at_one_time(lab):

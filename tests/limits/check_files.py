@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+import xlsxwriter
 
 from glp_schema.control.keeping import ERASE, EraseParams
 from glp_schema.errors import GlpError
@@ -86,7 +87,7 @@ def test_an_erasure_takes_up_to_1000_bodies(lab):
     ],
     ids=["the largest result", "65 MiB", "65 MiB of values", "over", "21 MiB compressed", "over when compressed"],
 )
-def test_a_file_to_match_has_up_to_65_mib(lab, content, status):
+def test_a_file_to_match_has_up_to_65_mib_and_21_mib_compressed(lab, content, status):
     assert succeeded(lab.start(**cap(1000)).host().call("lab__big", size=64 * MIB - 100))
     (file := lab.folder / "held").write_bytes(content())
     done = lab.cli("match", lab.calls()[-1]["seq"], file, status=status, **cap(400))
@@ -159,3 +160,41 @@ def test_doctor_looks_at_200000_files_of_a_folder_and_says_if_there_are_more():
         for number in range(20):
             (studies / f"more-{number}").touch(0o444)
         assert "first 200,000" in lab.cli("doctor", "--config", lab.config_file, status=None, uid=0, **cap(300)).stdout
+
+
+def test_a_workbook_has_up_to_500000_rows(lab, past):
+    with xlsxwriter.Workbook(file := lab.folder / "sheet.xlsx") as book:
+        (sheet := book.add_worksheet()).write_row(0, 0, HEADER.strip().split(","))
+        for number in range(1, 500_001 + past):
+            sheet.write_row(number, 0, [f"E-{number}", "C", "log", 46_000, "PUBLIC", f"Weighing of plate {number}"])
+    put(with_register(lab).start(**cap(1500, 300)), "controls", control("C"))
+    done = lab.cli("evidence", "import", file, *WHY, "--json", status=past, **cap(1500, 120))
+    assert ("500,000 rows" in done.stderr) if past else (json.loads(done.stdout)["added"] == 500_000)
+
+
+@pytest.mark.parametrize(("stray", "status"), [("ZZ60000", 0), ("ZZ100000", 1)])
+def test_a_workbook_may_take_2_gib_to_read(lab, stray, status):
+    with xlsxwriter.Workbook(file := lab.folder / "sheet.xlsx") as book:
+        (sheet := book.add_worksheet()).write_row(0, 0, HEADER.strip().split(","))
+        sheet.write_row(1, 0, ["E", "C", "log", 46_000])
+        sheet.write(stray, " ")
+    put(with_register(lab).start(**cap(400)), "controls", control("C"))
+    assert ("2 GiB" in lab.cli("evidence", "import", file, *WHY, status=status, **cap(4000)).stderr) == status
+
+
+@pytest.mark.parametrize("what", ["json", "yaml", "aliases", "schemas"])
+def test_an_openapi_file_has_up_to_32_mib(lab, what, past):
+    copies, shared = 31 + 2 * past, {"$ref": "#/large"}
+    operation = {"get": {"parameters": [{"name": "a", "in": "query", "schema": shared}]}}
+    paths = {f"/{number}": operation for number in range(copies)}
+    (file := lab.folder / "api").write_bytes(
+        {
+            "json": padded(b'{"openapi": "3.1.0", "x-a": "%b"}', 32 * MIB + past),
+            "yaml": padded(b"openapi: 3.1.0\nx-a: %b", 32 * MIB + past),
+            "aliases": b"openapi: 3.1.0\nx-a: [&a %b%b]" % (b"x" * MIB, b", *a" * (copies - 1)),
+            "schemas": json.dumps({"openapi": "3.1.0", "paths": paths, "large": {"title": "x" * MIB}}).encode(),
+        }[what]
+    )
+    lab.config["upstreams"]["lims"] = {"url": "https://lims.example", "kind": "api", "openapi": str(file)}
+    lab.write_config()
+    assert ("32 MiB" in lab.cli("config", "check", lab.config_file, status=past, **cap(600)).stderr) == past

@@ -67,6 +67,19 @@ def test_past_1024_connections_the_oldest_stranger_is_dropped(lab):
     assert strangers[1].recv(12) == b"HTTP/1.1 401"
 
 
+def test_one_persons_open_requests_may_take_half_of_the_connections(lab, past):
+    puppet, lab.listen["max_connections"] = Puppet(lab, "slow", shared=True), 16
+    token = lab.start(**cap(400)).token("ben")
+    with ThreadPoolExecutor(8) as pool:
+        answers = [pool.submit(post, lab.https(token), "slow__read", 1000) for _ in range(7 + past)]
+        calls = [puppet.next() for _ in answers]
+        status = echo(lab.https(token)).status_code
+        for each in calls:
+            each.reply(said("done"))
+    assert [status, *(each.result().status_code for each in answers)] == [429 if past else 200] + [200] * len(answers)
+    puppet.close()
+
+
 def test_a_person_has_up_to_32_sessions(lab, past):
     ben = lab.start(**cap(400)).https(lab.token("ben"))
     sessions = [open_session(ben) for _ in range(32 + past)]

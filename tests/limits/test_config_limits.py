@@ -48,7 +48,7 @@ def test_each_number_is_taken_at_its_bounds_and_refused_by_name_past_them():
         assert is_refused(key, config_with(float("nan"))), key
 
 
-def test_a_daemon_serves_with_the_longest_socket_path_and_upstream_name_and_refuses_one_more(lab):
+def test_a_socket_path_has_up_to_107_bytes_and_an_upstreams_name_41_letters(lab):
     def configure(socket_bytes, name_length):
         lab.socket = lab.folder / ("s" * (socket_bytes - len(bytes(lab.folder)) - 1))
         lab.config |= {"socket": str(lab.socket), "upstreams": {"u" * name_length: upstream}}

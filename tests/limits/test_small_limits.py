@@ -1,9 +1,12 @@
 """Stated limits that are cheap to reach: at each the work is done, and one past it is refused."""
 
 import json
+from contextlib import nullcontext
 
 import pytest
 
+from glp_schema.chain import storable_text
+from glp_schema.control.trail import SEARCH, SearchParams
 from glp_schema.errors import GlpError
 from tests.daemon.gateway.mcp_http import call
 from tests.daemon.upstreams.puppet import Puppet, last_row, reading, said
@@ -11,6 +14,7 @@ from tests.limits.caps import cap, padded
 from tests.support.host import META, MODERN, succeeded, text_of
 from tests.support.https import HttpsLab
 from tests.support.register import control, put, with_register
+from tests.support.signers import client_of
 
 
 @pytest.fixture(scope="module")
@@ -20,6 +24,7 @@ def site():
         lab.old.tools += [reading("n" * (46 - len("old__") + past)) for past in (0, 1)]
         lab.config["bodies"] = {"tools": {"lab__mirror": {"redact_paths": ["$..donor"]}}}
         lab.config["studies"] = {"rules": [{"arguments": ["study"]}]}
+        lab.config["routes"] = [{"methods": ["GET", "POST"], "path": "/e/{text}", "upstream": "lab", "tool": "echo"}]
         lab.agent = with_register(lab).start(**cap(400)).host()
         yield lab
         lab.old.close()
@@ -98,7 +103,7 @@ def test_10_refused_messages_of_a_process_are_entered_and_the_rest_counted(site)
 
 
 @pytest.mark.parametrize(("count", "size"), [(128, None), (None, 64 * 1024)], ids=["128 headers", "64 KiB"])
-def test_the_head_of_an_http_request_is_bounded(site, count, size, past):
+def test_an_http_head_has_up_to_64_kib_and_128_headers(site, count, size, past):
     body = json.dumps((request := call())["json"]).encode()
     headers = {"host": "localhost", "authorization": f"Bearer {site.token('ben')}", **request["headers"]}
     headers |= {"content-type": "application/json", "content-length": str(len(body))}
@@ -116,3 +121,25 @@ def test_the_register_takes_names_of_200_characters_and_texts_of_10000(site, fie
     assert put(site, "controls", control(field) | {field: "é" * most}).added == 1
     with pytest.raises(GlpError, match=str(most)):
         put(site, "controls", control(field) | {field: "é" * (most + 1)})
+
+
+def test_a_request_has_up_to_200_levels(site, past):
+    inner = 200 + past - len(["message", "params", "arguments"])
+    answer = site.agent.call("lab__echo", v=json.loads("[" * inner + "]" * inner))
+    assert ("200 levels" in text_of(answer)) if past else succeeded(answer)
+
+
+def test_a_text_in_an_entry_has_up_to_4000_characters(past):
+    stored = storable_text(text := "é" * (4000 + past))
+    assert (len(stored) <= 4000, stored == text) == (True, not past)
+
+
+def test_a_route_takes_a_path_of_3000_characters_and_10000_form_fields(site, past):
+    ben = site.https(site.token("ben"))
+    assert ben.get("/e/".ljust(3000 + past, "x")).status_code == (414 if past else 200)
+    assert ben.post("/e/x", data={"v": ["1"] * (10_000 + past)}).status_code == (413 if past else 200)
+
+
+def test_a_search_has_up_to_500_characters(site, past):
+    with client_of(site) as client, pytest.raises(GlpError, match="500") if past else nullcontext():
+        assert client.call(SEARCH, SearchParams(text="q" * (500 + past))).count == 0
