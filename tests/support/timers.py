@@ -7,6 +7,8 @@ Run as a program: timers.py glp-audit serve ...
 import runpy
 import signal
 import sys
+import time
+from types import SimpleNamespace
 
 HELD_SECONDS = 7000
 HOLDING = [sys.executable, "-P", __file__]
@@ -20,11 +22,15 @@ def run_out(lab):
 def _hold_timers():
     import uvloop
 
+    from glp_daemon.upstreams import idleness
+
     call_later, held = uvloop.Loop.call_later, []
+    # The idle limit looks at a clock as well as at its timer.
+    idleness.time = clock = SimpleNamespace(ahead=0, monotonic=lambda: time.monotonic() + clock.ahead)
 
     def ring():
-        while held:
-            timer, callback, arguments = held.pop(0)
+        due, held[:], clock.ahead = held[:], [], clock.ahead + HELD_SECONDS
+        for timer, callback, arguments in due:
             if not timer.cancelled():
                 timer.cancel()
                 callback(*arguments)

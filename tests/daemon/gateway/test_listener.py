@@ -153,9 +153,9 @@ def test_strangers_who_fill_every_place_keep_nobody_out_and_a_host_that_does_not
         for stranger in strangers:
             stranger.close()
 
-        lab.listen |= {"idle_seconds": 0.5, "request_seconds": 2}
-        lab.reload()
         with lab.https(token).stream("POST", "/mcp", **call("lab__big", size=30_000_000)):
+            lab.listen |= {"idle_seconds": 0.1, "request_seconds": 0.1}
+            lab.reload()
             wait_for(lambda: ", 0 connections" in lab.json("status")["reports"]["HTTPS"])
 
 

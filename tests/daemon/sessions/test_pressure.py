@@ -10,6 +10,7 @@ import pytest
 from glp_schema.wire import HELLO_METHOD, OUTCOME_UNKNOWN, WIRE_VERSION
 from tests.daemon.upstreams.puppet import last_row, memory_of, said
 from tests.support.host import LEGACY, succeeded, text_of
+from tests.support.timers import HELD_SECONDS, HOLDING, run_out
 from tests.support.waiting import wait_for
 
 MIB = 2**20
@@ -126,12 +127,13 @@ def test_an_upstream_that_floods_costs_bounded_memory_and_few_entries(stage, nam
 
 
 def test_calls_to_an_upstream_that_stops_reading_time_out_or_are_not_sent(lab, puppets):
-    stuck, _ = puppets("stuck", timeout=2), puppets("well").echo()
-    host = lab.start().host()
+    stuck, _ = puppets("stuck", timeout=HELD_SECONDS), puppets("well").echo()
+    host = lab.start(prefix=HOLDING).host()
     stuck.processes[0].reads.clear()
     with growing_by_less_than(lab, 250 * MIB):
         ids = [host.send_call("stuck__read", text="x" * 4 * MIB) for _ in range(16)]
         assert succeeded(host.call("well__read"))
+        wait_for(lambda: run_out(lab) or {*ids} <= {each.get("id") for each in host.seen})
         errors = [host.response(each)["error"] for each in ids]
     assert errors[0]["code"] == OUTCOME_UNKNOWN
     assert "stopped reading its input. Nothing was sent" in errors[-1]["message"]

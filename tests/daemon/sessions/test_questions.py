@@ -8,6 +8,7 @@ from glp_schema.wire import OUTCOME_UNKNOWN
 from tests.daemon.upstreams.puppet import REASON, Puppet, last_row, said
 from tests.support.host import LEGACY, MODERN, text_of
 from tests.support.regulated import RegulatedLab
+from tests.support.timers import HELD_SECONDS, HOLDING, run_out
 from tests.support.waiting import wait_for
 
 ERAS = pytest.mark.parametrize("era", [LEGACY, MODERN])
@@ -151,12 +152,13 @@ def test_a_call_cancelled_between_rounds_is_not_sent_again(stage):
 
 
 def test_a_call_that_awaits_input_outlives_a_reload_and_the_idle_limit(lab, puppets):
-    up, clock = puppets("up", MODERN, idle_timeout=0.5), puppets("clock", idle_timeout=1.5).echo()
-    dialogue = Dialogue(lab.start().host("--upstream", "up", capabilities=ABLE), up)
+    up, clock = puppets("up", MODERN, idle_timeout=HELD_SECONDS), puppets("clock", idle_timeout=HELD_SECONDS).echo()
+    dialogue = Dialogue(lab.start(prefix=HOLDING).host("--upstream", "up", capabilities=ABLE), up)
     dialogue.asked()
     up.config["env"] = {"CHANGED": "1"}
     lab.reload()
     lab.host("--upstream", "clock").call("read")
+    run_out(lab)
     clock.wait_until_ended()
     dialogue.answer({"action": "accept"})
     dialogue.supplied()

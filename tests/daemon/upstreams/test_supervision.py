@@ -7,6 +7,7 @@ from glp_daemon.upstreams.backoff import Backoff
 from glp_schema.wire import OUTCOME_UNKNOWN
 from tests.daemon.upstreams.puppet import REASON, last_row, said, upstream_status
 from tests.support.host import succeeded, text_of
+from tests.support.timers import HELD_SECONDS, HOLDING, run_out
 from tests.support.waiting import wait_for
 
 
@@ -70,13 +71,15 @@ def test_an_upstream_that_never_greets_is_given_up_and_ended(lab, puppets):
 
 
 def test_an_idle_process_is_stopped_but_not_a_busy_one_and_the_next_call_starts_another(lab, puppets):
-    busy, idle = puppets("busy", idle_timeout=0.3), puppets("idle", idle_timeout=1).echo()
-    host = lab.start().host()
+    busy, idle = puppets("busy", idle_timeout=HELD_SECONDS), puppets("idle", idle_timeout=HELD_SECONDS).echo()
+    host = lab.start(prefix=HOLDING).host()
     request_id, call = host.send_call("busy__read"), busy.next()
     host.call("idle__read")
+    run_out(lab)
     idle.wait_until_ended()
     call.reply(said("done"))
     assert succeeded(host.response(request_id))
+    run_out(lab)
     busy.wait_until_ended()
     assert succeeded(host.call("idle__read"))
     assert lab.entries(method="upstream/ended") == []
