@@ -11,6 +11,13 @@ from glp_daemon.config_file import inline_secrets
 from glp_daemon.journal.redaction import MIN_SECRET_LENGTH
 from glp_schema.config import UpstreamConfig
 
+# A scheme's credential, or a long unbroken run of digits and letters that are mixed in case or hexadecimal.
+_LIKE_A_KEY = re.compile(
+    r"(?:(?<=Bearer )|(?<=Basic ))[\w.~+/=-]{12,}"
+    r"|(?<![^\W_])(?:(?=[A-Za-z]*\d)(?=[a-z\d]*[A-Z])(?=[A-Z\d]*[a-z])[A-Za-z\d]{20,}|[a-f\d]{32,})"
+)
+_NAMES_AN_ID = re.compile(r"(^|_)(IDS?|SHA\d*|HASH|DIGEST|COMMIT|REV)$", re.IGNORECASE)
+
 
 @dataclass
 class Server:
@@ -27,7 +34,10 @@ class Server:
         return {key: value for key, value in settings.items() if value or key == "command"}
 
     def secret_values(self) -> set[str]:
-        return {*self.hidden, *inline_secrets(UpstreamConfig(command="", args=self.args, env=self.env))} - {""}
+        named = inline_secrets(UpstreamConfig(command="", args=self.args, env=self.env))
+        # An id or a path that counted as a secret would be masked in results.
+        rest = (text for name, text in self.env.items() if not _NAMES_AN_ID.search(name) and not text.startswith("/"))
+        return {*self.hidden, *named, *(key for text in rest for key in _LIKE_A_KEY.findall(text))} - {""}
 
     def secret_env(self) -> dict[str, str]:
         secrets = self.secret_values()
