@@ -104,6 +104,25 @@ def test_unattended_it_takes_the_servers_lists_their_tools_and_moves_their_secre
     lab.cli("config", "check", home / "new.toml")
 
 
+def test_a_key_under_a_plain_name_stays_out_of_the_config_and_a_setting_stays_in(lab, home):
+    keys = {
+        "NOTION": "ntn_Invented0451Invented0451",
+        "HEADERS": '{"Authorization": "Bearer invented.value-0451"}',
+        "WEBHOOK": "https://chat.example/hooks/T01/Invented0451Invented0451",
+        "LIMS": "0123456789abcdef" * 2,
+    }
+    settings = {
+        "MODEL": "invented-model-3-5-20270101",
+        "SHEET_ID": "Sheet0451Sheet0451Sheet0451",
+        "DATA": "/srv/Study0451Study0451Study0451",
+        "TENANT": "44a0abc0-db35-443b-ba01-01a2d62f8876",
+    }
+    put_servers(home, web={"command": "true", "env": keys | settings})
+    upstream = init(lab, home, "--no-start")[0]["upstreams"]["web"]
+    assert upstream["env"] == settings
+    assert {name: (home / file).read_text() for name, file in upstream["secrets"].items()} == keys
+
+
 def test_on_a_terminal_it_asks_again_after_a_wrong_answer_and_hides_what_is_secret(home):
     put_servers(home, asks={"command": "true", "args": ["--site=${input:site}"]}, unwanted={"command": "true"})
     terminal = Terminal(home, "--output", home / "new.toml")
