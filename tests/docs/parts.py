@@ -1,8 +1,8 @@
 """Which test types which of the manual's commands.
 
 A page's commands go to the part whose pattern they match first, and else to the page's main part. A `Reader` types
-all of one part. These three are typed in tests/systemd: `guest` under systemd, `disk` while the guest's disk is
-made, and `packages` with a registry at hand.
+all of one part. These are typed in tests/systemd: `guest` and `containers` under systemd, `disk` while the guest's
+disk is made, and `packages` with a registry at hand.
 """
 
 import re
@@ -15,7 +15,7 @@ PARTS = {
     "install.md": {"disk": "-m venv|--no-index", "packages": "pip ", "guest": ""},
     "init.md": {"guest": ""},
     "sqlite.md": {"guest": ""},
-    "hosts.md": {"guest": "sudo glp-audit|^docker|^podman"},
+    "hosts.md": {"guest": "sudo glp-audit", "containers": "^docker|^podman"},
     "moving-from-the-reference.md": {"guest": "glp-audit (install|hosts)"},
     "archives.md": {"broken": "--ticket"},
     "rest-and-llm.md": {"models": "^export"},

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -87,13 +88,14 @@ def test_alerts_notices_and_siem_lines_have_the_members_that_their_pages_show(la
     }
     lab.start().host(uid=ADA).call("lab__write_cell", _glp_reason=REASON)
 
-    def first_with(words):
-        lines = (line for file in out.iterdir() for line in file.read_text().split("\n")[:-1])
+    def first_in(files, words):
+        lines = (line for file in out.glob(files) for line in file.read_text().split("\n")[:-1])
         return next((json.loads(line) for line in lines if words in line), None)
 
-    for page, words in ("alerts.md", '"topic":"disk","text"'), ("approvals.md", '"notice"'), ("siem.md", "entry_hash"):
+    real = {"alerts.md": ("*.told", '"disk"'), "approvals.md": ("*.told", '"notice"'), "siem.md": ("*.jsonl", "")}
+    for page, place in real.items():
         shown = json.loads(blocks(page, "json")[0].replace(", …", ""))
-        assert set(wait_for(lambda: first_with(words))) == set(shown)  # noqa: B023
+        assert set(wait_for(partial(first_in, *place))) == set(shown)
 
 
 def break_the_stopped_trail(lab):
@@ -104,7 +106,7 @@ def break_the_stopped_trail(lab):
         database.execute("UPDATE bodies SET content = '{}' WHERE seq = ?", (seq,))
 
 
-def test_two_people_close_a_broken_segment_with_the_daemon_and_without(lab):
+def test_a_broken_segment_is_closed_with_the_daemon_stopped_and_running(lab):
     people = with_people(lab).config["principals"]
     people["ivan"] = people.pop("root")
     enrol(lab.start(), "quinn", "ivan")
@@ -161,5 +163,5 @@ def test_a_replica_is_set_up_a_lost_pc_rebuilt_and_a_fork_accepted(lab):
             shutil.rmtree(lab.state_dir)
             earlier.rename(lab.state_dir)
             lab.start()
-            wait_for(lambda: "fork" in lab.cli("fleet", "status", server.dsn("glp"), status=None).stdout.lower())
+            wait_for(lambda: "FORK" in lab.cli("fleet", "status", server.dsn("glp"), status=None).stdout)
         wait_for(lambda: len(server.query("glp", "SELECT 1 FROM trails")) == 2, pause=0.1)

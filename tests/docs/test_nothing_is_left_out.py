@@ -9,7 +9,7 @@ from tests.docs.parts import MAIN, NOT_TYPED, bare, part_of
 from tests.support.programs import ROOT
 
 # tests/systemd takes these parts from every page.
-OF_EVERY_PAGE = {"guest", "disk", "packages"}
+OF_EVERY_PAGE = {"guest", "containers", "disk", "packages"}
 # test_examples.py takes these blocks from every page.
 CHECKED_EVERYWHERE = {"toml", "sql"}
 # Each other block that holds no commands: the file of the test that reads it from its page.

@@ -8,4 +8,6 @@ from pathlib import Path
 
 import pytest
 
-sys.exit(pytest.main([*map(str, sorted(Path(__file__).parent.glob("check_*.py"))), "--timeout=3600", *sys.argv[1:]]))
+files = map(str, sorted(Path(__file__).parent.glob("check_*.py")))
+# A guest uses one core.
+sys.exit(pytest.main([*files, "--numprocesses=2", "--dist=loadfile", "--timeout=3600", *sys.argv[1:]]))

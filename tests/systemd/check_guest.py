@@ -5,35 +5,21 @@ The tests share one guest and build on one another, in the order written.
 
 import json
 import re
+import tomllib
 from shlex import quote
 
 import pytest
 import tomli_w
 
-from tests.systemd.guest import Guest
-from tests.systemd.image import NEXT_VERSION, build_disk
+from tests.docs.pages import blocks
+from tests.systemd.image import NEXT_VERSION
+from tests.systemd.lab_pc import CONFIG, JOURNAL, SETTINGS, STATE, STUDIES, call, configure, query
+from tests.systemd.manual import Manual
 
-CONFIG, STATE, STUDIES = "/etc/glp-audit/glp-audit.toml", "/var/lib/glp-audit", '/srv/study "7" 100%'
-JOURNAL = f"{STATE}/journal.db"
-ROLES = {"ada": "operator", "ben": "operator", "quinn": "qa", "ivan": "admin"}
-SETTINGS = {
-    "principals": {name: {"name": name.title(), "account": name, "roles": [role]} for name, role in ROLES.items()},
-    "policy": {"allow": ["*"], "require_reason_for_writes": False},
-    "checks": {"min_free_megabytes": 100},
-    "upstreams": {
-        "node": {
-            "command": "node",
-            "args": ["/opt/checks/node_server.js"],
-            "secrets": {"LIMS_TOKEN": "secrets/lims"},
-            "writable": [STUDIES],
-            "shared": True,
-            "timeout": 3000,
-            "start_timeout": 600,
-        }
-    },
-}
 MAIN_PID = "systemctl show --value -p MainPID glp-audit"
-INSTALLED = "find /etc/systemd/system /etc/*.d /usr/local -path '*glp-audit*' ! -type d -printf '%p %l %s\\n' | sort"
+OWN_DROP_IN = "/etc/systemd/system/glp-audit-launcher@.service.d/override.conf"
+INSTALLED = "find /etc/systemd/system /etc/*.d /usr/local -path '*glp-audit*' ! -type d ! -name override.conf"
+INSTALLED += " -printf '%p %l %s\\n' | sort"
 REACH_LAUNCHER = """python3 -c 'import socket; socket.socket(socket.AF_UNIX).connect("/run/glp-audit/launcher.sock")'"""
 TOUCH_THE_RECORD = [
     f"cat {JOURNAL}",
@@ -48,30 +34,8 @@ TOUCH_THE_RECORD = [
 
 
 @pytest.fixture(scope="module")
-def guest(wheels, tmp_path_factory):
-    guest = Guest(*build_disk(tmp_path_factory.mktemp("guest"), wheels))
-    guest.boot()
-    try:
-        guest.run(f"for name in {' '.join(ROLES)}; do useradd -m $name; done")
-        configure(guest)
-        guest.run("umask 077; mkdir /etc/glp-audit/secrets; echo invented-token > /etc/glp-audit/secrets/lims")
-        yield guest
-    finally:
-        guest.cut_power()
-        guest.disk.unlink()
-
-
-def configure(guest, path=CONFIG, **changes):
-    guest.write(path, tomli_w.dumps(SETTINGS | changes))
-
-
-def call(script, *shim_options):
-    """A command by which a host has the upstream run `script`."""
-    return f"python3 /opt/checks/call.py node__shell {quote(json.dumps({'script': script}))} {' '.join(shim_options)}"
-
-
-def query(guest, sql, journal=JOURNAL):
-    return guest.run(f"sqlite3 -readonly {journal} {quote(sql)}", "quinn")
+def manual(guest):
+    return Manual(guest, "guest")
 
 
 def exposure(guest):
@@ -95,15 +59,16 @@ def doctor(guest, status):
     return [(finding["check"], finding["cause"]) for finding in findings if finding["check"] != "clock"]  # no network
 
 
-def test_a_dry_run_changes_nothing(guest):
-    said = guest.run("/opt/glp-audit/bin/glp-audit install --dry-run")
+def test_a_dry_run_changes_nothing(guest, manual):
+    said = manual.type(manual.take("--dry-run").replace("glp-audit", "/opt/glp-audit/bin/glp-audit"))
     assert "/etc/systemd/system/glp-audit.service" in said
     assert guest.run(f"{INSTALLED}; ls /srv; grep glp- /etc/passwd || true") == ""
 
 
-def test_install_starts_the_service_and_a_second_run_leaves_it_running(guest):
+def test_install_starts_the_service_and_a_second_run_leaves_it_running(guest, manual):
+    guest.write(OWN_DROP_IN, *blocks("install.md", "ini"))
     assert "is serving" in guest.run("umask 077; /opt/glp-audit/bin/glp-audit install")
-    guest.run("gpasswd -a quinn glp-readers")
+    manual.run("glp-readers")
     before = guest.run(f"{MAIN_PID}; {INSTALLED}")
     assert "up to date" in guest.run("glp-audit install")
     assert guest.run(f"{MAIN_PID}; {INSTALLED}") == before
@@ -117,8 +82,8 @@ def test_the_units_are_valid_and_the_daemon_scores_at_most_one_and_a_half(guest)
 
 def test_two_users_calls_to_a_node_server_land_on_one_trail_under_their_names(guest):
     for user in ("ada", "ben"):
-        script = f'echo {user} >> {quote(STUDIES)}/log; touch ~/cache; id -un; test -n "$LIMS_TOKEN"'
-        assert guest.run(call(script), user) == "glp-upstream"
+        script = f'echo {user} >> {quote(STUDIES)}/log; touch ~/cache; id -un; id -Gn; test -n "$LIMS_TOKEN"'
+        assert guest.run(call(script), user) == "glp-upstream\nglp-upstream dialout"
     assert guest.run(f"cat {quote(STUDIES)}/log") == "ada\nben"
     assert query(guest, "SELECT principal_id, status FROM calls WHERE tool LIKE '%shell'") == "ada|ok\nben|ok"
 
@@ -155,7 +120,9 @@ def test_doctor_finds_each_way_around_the_trail_and_a_stale_drop_in(guest):
     guest.run("glp-audit hosts wire --yes; grep /usr/local/bin/glp-audit-shim ~/.cursor/mcp.json", "ben")
 
 
-def test_qa_can_query_and_copy_but_change_nothing(guest):
+def test_qa_can_query_and_copy_but_change_nothing(guest, manual):
+    shell = manual.take("journal.db")
+    assert "ada" in guest.run(shell, "quinn", given=blocks("sqlite.md", "sql")[0])
     count = query(guest, "SELECT count(*) FROM calls WHERE tool LIKE '%shell'")
     guest.run(f'sqlite3 -readonly {JOURNAL} ".backup $HOME/copy.db"', "quinn")
     assert query(guest, "SELECT count(*) FROM calls WHERE tool LIKE '%shell'", "~/copy.db") == count != "0"
@@ -250,9 +217,11 @@ def test_the_trail_verifies_after_a_power_cut_in_the_middle_of_a_call(guest):
     assert "Intact" in guest.run("glp-audit verify", "quinn")
 
 
-def test_an_offline_upgrade_backs_up_and_migrates_and_keeps_the_socket(guest):
+def test_an_offline_upgrade_backs_up_and_migrates_and_keeps_the_socket(guest, manual):
     schema, socket = query(guest, "PRAGMA user_version"), guest.run("stat -c '%i %z' /run/glp-audit/daemon.sock")
-    assert f"{NEXT_VERSION} is serving" in guest.run("glp-audit install --wheels '/media/next wheels'")
+    assert f"{NEXT_VERSION} is serving" in manual.type(
+        manual.take("wheels").removesuffix("wheels") + "'/media/next wheels'"
+    )
     assert guest.run("stat -c '%i %z' /run/glp-audit/daemon.sock") == socket
     assert query(guest, "SELECT * FROM from_next_release") == "42"
     backup = f"{STATE}/before-upgrade/schema-{schema}-entry-*"
@@ -260,39 +229,57 @@ def test_an_offline_upgrade_backs_up_and_migrates_and_keeps_the_socket(guest):
     assert guest.run(call("echo upgraded"), "ada") == "upgraded"
 
 
-def test_a_person_can_run_the_personal_profile_as_a_user_unit(guest):
+def test_a_person_can_run_the_personal_profile_as_a_user_unit(guest, manual):
     guest.run("loginctl enable-linger ada")
     guest.wait_until("systemctl --user is-active default.target", "ada")
     upstream = {key: SETTINGS["upstreams"]["node"][key] for key in ("command", "args", "start_timeout")}
     own = {"profile": "personal", "state_dir": "state", "socket": "my.sock", "upstreams": {"node": upstream}}
     guest.write("/home/ada/.config/glp-audit/glp-audit.toml", tomli_w.dumps(SETTINGS | own), "ada")
-    guest.run("glp-audit install --user", "ada")
+    manual.run("install --user", "ada")
     assert guest.run(call("id -un", "--socket", "~/.config/glp-audit/my.sock"), "ada") == "ada"
     guest.run("glp-audit uninstall --user; ! systemctl --user is-active glp-audit", "ada")
     guest.run("test -s ~/.config/glp-audit/state/journal.db", "ada")
 
 
-def test_uninstall_removes_the_service_and_leaves_the_journal(guest):
+def test_uninstall_removes_the_service_and_leaves_the_journal(guest, manual):
     calls = query(guest, "SELECT count(*) FROM calls")
-    guest.run("glp-audit uninstall")
+    manual.run("hosts unwire", "ben")
+    assert "shim" not in guest.run("cat ~/.cursor/mcp.json", "ben")
+    manual.run("sudo glp-audit uninstall")
+    guest.run(f"rm {OWN_DROP_IN}")
     assert guest.run(f"{INSTALLED}; ls /run/glp-audit") == ""
     guest.wait_until("! pidof node")
     assert query(guest, "SELECT count(*) FROM calls") == calls
     assert "Intact" in guest.run(f"/opt/glp-audit-{NEXT_VERSION}-*/bin/glp-audit verify {STATE}", "quinn")
 
 
-def test_the_manuals_steps_lead_from_a_hosts_entry_to_a_recorded_call(guest):
-    command = f"/opt/glp-audit-{NEXT_VERSION}-*/bin/glp-audit"
+def test_the_manuals_steps_lead_from_a_hosts_entry_to_a_recorded_call(guest, manual):
     entry = {
         "command": "python3",
         "args": ["/opt/checks/tests/support/cell_server.py", "/tmp/effects"],
         "env": {"API_KEY": "invented-key"},
     }
-    guest.write("/home/ada/.cursor/mcp.json", json.dumps({"mcpServers": {"cells": entry}}), "ada")
-    guest.run(f"{command} init --yes --force --account ada --name 'Ada Analyst'")
-    guest.run(f"{command} install")
-    guest.run(f"glp-audit hosts wire --yes --user ada --config {CONFIG}")
-    wired = json.loads(guest.run("cat ~/.cursor/mcp.json", "ada"))["mcpServers"]["cells"]
+    servers = json.dumps({"mcpServers": {"filesystem": entry}})
+    guest.write("/home/ada/.cursor/mcp.json", servers, "ada")
+    guest.run(f"rm -r /etc/glp-audit {STATE}")
+    manual.run("'filesystem__move_file'")
+    written = tomllib.loads(guest.run(f"cat {CONFIG}; rm -r /etc/glp-audit"))
+    assert (list(written["principals"]), list(written["upstreams"])) == (["ada", "quinn"], ["filesystem"])
+
+    manual.run("glp-audit init", answers={"who uses the agents [ivan]: ": "ada"})
+    manual.run("glp-audit install")
+    manual.run(f"--user ada --config {CONFIG}")
+    assert "Problems: 0." in manual.run("doctor")
+    wired = json.loads(guest.run("cat ~/.cursor/mcp.json", "ada"))["mcpServers"]["filesystem"]
     assert guest.run(f"python3 /opt/checks/call.py echo '{{}}' {' '.join(wired['args'])}", "ada") == "done"
     assert "ada" in guest.run("glp-audit search --tool '*echo'").lower()
-    assert "Problems: 0." in guest.run("glp-audit doctor")
+
+    guest.write("/home/ada/study/.cursor/mcp.json", servers, "ada")
+    manual.run(f"/home/ada/study --config {CONFIG}")
+    guest.write("/home/ada/.gemini/settings.json", "{}", "ada")
+    manual.run("--add --user ada")
+    guest.run("for file in ~/study/.cursor/mcp.json ~/.gemini/settings.json; do grep glp-audit-shim $file; done", "ada")
+
+
+def test_each_of_the_manuals_commands_for_this_guest_has_been_typed(manual):
+    assert manual.left == []

@@ -1,5 +1,6 @@
 """The guest's disk: a cached Debian, with this tree's wheel installed as the manual says."""
 
+import fcntl
 import hashlib
 import os
 import re
@@ -10,13 +11,22 @@ from pathlib import Path
 
 import pytest
 
+from tests.docs.parts import all_commands
 from tests.support.programs import ROOT, TOOLS, need
 
 SUITE, GUEST_PYTHON = "bookworm", "3.11"
 PACKAGES = "systemd,systemd-sysv,systemd-timesyncd,dbus,libpam-systemd,python3,python3-venv,sqlite3,nodejs"
-PACKAGES += ",linux-image-cloud-amd64"
+PACKAGES += ",sudo,linux-image-cloud-amd64,docker.io,apparmor,podman,netavark,uidmap,slirp4netns,dbus-user-session"
 SOURCES = ("schema", "migrations", "daemon", "client", "systemd", "pyproject.toml", "README.md", "LICENSE")
 NEXT_VERSION = "99.0.0"
+ENGINES = ["docker.service", "docker.socket", "containerd.service", "apparmor.service", "podman.service"]
+ENGINES += ["podman.socket", "podman-restart.service", "podman-auto-update.service", "podman-auto-update.timer"]
+AGENT_IMAGE = """
+python3 -m venv --without-pip /opt/agent
+/opt/glp-audit/bin/pip --python /opt/agent/bin/python install --no-deps /media/wheels/glp_audit-*.whl
+tar --create --dereference --file /media/agent-image.tar --exclude fonts --exclude glp_daemon \\
+    /opt/agent /opt/checks /usr/bin/python3 /usr/lib/python3.11 $(ldd /usr/bin/python3 | grep -o '/[^ ]*')
+"""
 
 
 def run(*command, **options):
@@ -65,21 +75,29 @@ def build_disk(folder, wheels):
     """Gives the disk and the folder that holds the kernel."""
     if os.geteuid() != 0:
         pytest.skip("only root can build the guest's disk")
-    base, root, disk = base_system(), folder / "root", folder / "disk.img"
+    root, disk = folder / "root", folder / "disk.img"
+    with Path(__file__).open() as lock:  # two guests are made side by side
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        base = base_system()
     run("cp", "-a", base, root)
-    for name in ("this", "next"):
-        shutil.copytree(wheels / name, root / "media" / f"{name} wheels")
+    shutil.copytree(wheels / "this", root / "media/wheels")
+    shutil.copytree(wheels / "next", root / "media/next wheels")
     # Done before the boot, since pip is slow under emulation. The upgrade test runs it in the guest.
     inside = {"env": {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}, "umask": 0o022}
-    run("chroot", root, "python3", "-m", "venv", "/opt/glp-audit", **inside)
-    offline = [f"/media/this wheels/{wheel.name}" for wheel in (wheels / "this").iterdir()]
-    run("chroot", root, "/opt/glp-audit/bin/pip", "install", "--no-index", *offline, **inside)
+    for command in all_commands("disk"):
+        run("chroot", root, "bash", "-ec", f"cd /media; {command.removeprefix('sudo ')}", **inside)
 
     shutil.copytree(Path(__file__).with_name("inside"), checks := root / "opt/checks")
     (support := checks / "tests/support").mkdir(parents=True)
     for name in ("host.py", "waiting.py", "cell_server.py"):
         shutil.copy(ROOT / "tests/support" / name, support)
+    shutil.copy(ROOT / "tests/docs/terminal.py", checks)
     run("chmod", "-R", "a+rX,go-w", checks)
+    run("chroot", root, "bash", "-ec", AGENT_IMAGE, **inside)
+    run("chroot", root, "systemctl", "disable", *ENGINES, **inside)  # they would slow each boot
+    (root / "etc/hostname").write_text("localhost\n")  # sudo looks it up
+    (root / "etc/hosts").write_text("127.0.0.1 localhost\n")
+    (root / "etc/sudoers.d/ivan").write_text("ivan ALL=(ALL) NOPASSWD: ALL\n")
     shutil.copy(checks / "console.service", units := root / "etc/systemd/system")
     (units / "multi-user.target.wants/console.service").symlink_to("../console.service")
     (root / "etc/machine-id").write_text("0123456789abcdef0123456789abcdef\n")
