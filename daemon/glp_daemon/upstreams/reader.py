@@ -26,6 +26,7 @@ class MessageReader(LineReader):
         # The line that is with the scanner and those that came after it, each as its pieces and its size.
         self._held: deque[tuple[list[bytes], int]] = deque()
         self._scan: asyncio.Future[Message | None] | None = None
+        self._unordered: dict[asyncio.Future[Message | None], bytes] = {}  # by their scans
 
     def message_received(self, message: Message, size: int) -> None:
         raise NotImplementedError
@@ -47,12 +48,14 @@ class MessageReader(LineReader):
             self._hold(pieces, size)
 
     async def read_unordered(self, line: bytes) -> None:
-        """For a line that came by a way of its own, so that others need not wait for it."""
-        is_large = len(line) >= SCANNED_APART_FROM_BYTES
-        if is_large and (message := await _scanner.scan([line], self._secrets)) is not None:
-            self.message_received(message, len(line))
-        else:
+        """For a line that came by a way of its own. Others do not wait for it, and a cancel does not lose it."""
+        if len(line) < SCANNED_APART_FROM_BYTES:
             self._read(line)
+            return
+        scan = _scanner.scan([line], self._secrets)
+        self._unordered[scan] = line
+        scan.add_done_callback(self._scanned_unordered)
+        await asyncio.wait([scan])
 
     def long_line_received(self, ends: bytes, size: int) -> None:
         self.catch_up()
@@ -65,6 +68,10 @@ class MessageReader(LineReader):
             self._scan = None
         while self._held:
             self._read(b"".join(self._held.popleft()[0]))
+        while self._unordered:
+            scan, line = self._unordered.popitem()
+            scan.cancel()
+            self._read(line)
         self.resume(_QUEUE)
 
     def _hold(self, pieces: list[bytes], size: int) -> None:
@@ -87,13 +94,20 @@ class MessageReader(LineReader):
         if scan is self._scan:
             self._scan, (pieces, size) = None, self._held.popleft()
             started, self.is_flooded = time.monotonic(), False
-            if (message := scan.result()) is None:
-                self._read(b"".join(pieces))
-            else:
-                self.message_received(message, size)
+            self._hand_on(scan.result(), pieces, size)
             self._go_on()
             if self.is_flooded:
                 self._rest(started)
+
+    def _scanned_unordered(self, scan: "asyncio.Future[Message | None]") -> None:
+        if (line := self._unordered.pop(scan, None)) is not None:
+            self._hand_on(scan.result(), [line], len(line))
+
+    def _hand_on(self, scanned: Message | None, pieces: list[bytes], size: int) -> None:
+        if scanned is None:
+            self._read(b"".join(pieces))
+        else:
+            self.message_received(scanned, size)
 
     def _read(self, line: bytes) -> None:
         if line.find(b"{") < 0:

@@ -7,6 +7,7 @@ from unittest.mock import Mock
 import pytest
 
 from glp_daemon import lines
+from glp_daemon.calls.call import NoAnswer
 from glp_daemon.upstreams import reader, scanner
 from glp_daemon.upstreams.link import Link
 
@@ -51,6 +52,37 @@ def test_an_answer_that_came_in_time_is_not_timed_out_while_it_waits_for_the_sca
         feed(link, line(id=large.id, result={"text": LARGE}) + line(id=small.id, result={}))
         assert [(await each.answer).tree() for each in (large, small)] == [{"text": LARGE}, {}]
         assert not is_paused(link)
+
+    asyncio.run(run())
+
+
+@pytest.mark.parametrize("ending", ["time-out", "close"])
+def test_a_remote_answer_that_is_with_the_scanner_counts_once(scans, ending):
+    async def run():
+        link = new_link()
+        asked = link.request("tools/call", {}, None)
+        reading = asyncio.create_task(link.read_unordered(line(id=asked.id, result={"text": LARGE})))
+        await asyncio.sleep(0)
+        link.close("It has ended.") if ending == "close" else link._time_out(asked, 1)
+        assert (await asked.answer).tree() == {"text": LARGE}
+        await reading
+        link._owner.link_noise.assert_not_called()
+
+    asyncio.run(run())
+
+
+def test_a_remote_answer_that_is_with_the_scanner_when_its_call_is_cancelled_is_heard_late(scans):
+    async def run():
+        link, late = new_link(), []
+        asked = link.request("tools/call", {}, None, lambda: late.append)
+        reading = asyncio.create_task(link.read_unordered(line(id=asked.id, result={"text": LARGE})))
+        await asyncio.sleep(0)
+        link.cancel(asked, NoAnswer("It was cancelled."))
+        reading.cancel()
+        await asyncio.wait([reading])
+        scans[0].set_result(None)
+        await asyncio.sleep(0)
+        assert [answer.tree() for answer in late] == [{"text": LARGE}]
 
     asyncio.run(run())
 
