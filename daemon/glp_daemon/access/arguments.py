@@ -18,6 +18,8 @@ from glp_schema.errors import Refusal
 MAX_PATH_LENGTH = 4096
 
 _READ_IN_MANY_WAYS = re.compile(r"""[\x00-\x1f\\]|[\s\ufeff"']$""")
+# `Decimal` would also take `1_0`, which JavaScript reads as 1, and the digits of other scripts.
+_PLAIN_NUMBER = re.compile(r" *+[-+]?[0-9.]++([eE][-+]?[0-9]++)? *+")
 
 
 class ArgumentCheck:
@@ -78,6 +80,8 @@ class ArgumentCheck:
 
     def _number_fault(self, text: str) -> str | None:
         low, high = self._rule.min, self._rule.max
+        if not _PLAIN_NUMBER.fullmatch(text):
+            return "must be a number"
         try:
             number = Decimal(text)
             if low is not None and number < Decimal(str(low)):

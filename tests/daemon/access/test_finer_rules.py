@@ -81,6 +81,13 @@ def test_numbers_are_compared_exactly_and_other_values_by_glob():
     ]
 
 
+@pytest.mark.parametrize("text", ["1_0", "\u0661\u0660", "\uff11\uff10", "Infinity"])
+def test_text_that_only_some_servers_read_as_that_number_is_refused(text):
+    at_least_five = {"arguments": ["ml"], "min": 5}
+    assert all(is_allowed(at_least_five, {"ml": each}) for each in ("10", " +10. ", ".1E2"))
+    assert not is_allowed(at_least_five, {"ml": text})
+
+
 def test_the_keys_of_approvals_have_their_defaults():
     policy = parse_config(PERSON, PurePosixPath("/")).policy
     assert (policy.require_approval_for_writes, policy.require_signature_for_approvals) == (False, True)
