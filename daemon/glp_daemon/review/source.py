@@ -130,7 +130,8 @@ class JournalSource:
             return False
         query = (
             "SELECT 1 FROM activity WHERE seq BETWEEN ?1 AND ?2 AND +timestamp BETWEEN ?3 AND ?4 AND +outcome > ?2"
-            " AND (status = 'unknown' OR (status <> 'ok' AND record_class = 'gxp_data')) LIMIT 1"
+            " AND (status = 'unknown' OR (status <> 'ok' AND record_class = 'gxp_data'"
+            " AND coalesce(rule, '') NOT GLOB 'old_values:*')) LIMIT 1"
         )
         segments = (each for each in self._trail.segments if each.first <= after and row[0] <= each.last)
         return any(list(each.rows(query, (row[0], after, since, until))) for each in segments)

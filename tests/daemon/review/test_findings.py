@@ -250,20 +250,21 @@ def test_working_hours_that_are_no_span_are_refused(hours):
 
 
 @pytest.mark.parametrize(
-    ("tool", "status", "state"),
+    ("tool", "fields", "status", "state"),
     [
-        ("lims__write_weight", "failed", "reopened"),
-        ("lims__write_weight", "cancelled", "reopened"),
-        ("lims__read_weight", "unknown", "reopened"),
-        ("lims__write_weight", "ok", "signed"),
-        ("lims__read_weight", "failed", "signed"),
+        ("lims__write_weight", {}, "failed", "reopened"),
+        ("lims__write_weight", {}, "cancelled", "reopened"),
+        ("lims__read_weight", {}, "unknown", "reopened"),
+        ("lims__write_weight", {}, "ok", "signed"),
+        ("lims__read_weight", {}, "failed", "signed"),
+        ("lims__read_weight", {"record_class": "gxp_data", "rule": "old_values:old"}, "failed", "signed"),
     ],
 )
-def test_a_call_that_ends_as_a_finding_after_its_period_was_signed_reopens_it(tmp_path, tool, status, state):
+def test_a_call_that_ends_as_a_finding_after_its_period_was_signed_reopens_it(tmp_path, tool, fields, status, state):
     since, until = "2025-09-01T00:00", "2025-09-01T10:30"
     with closing(Scribe(tmp_path)) as scribe:
         scribe.now = local("2025-09-01T10:00")
-        running = scribe.ask("ada", tool, {}, GOOD)
+        running = scribe.ask("ada", tool, {}, GOOD, **fields)
         scribe.now += timedelta(hours=1)
         detail = {"since": timestamp(local(since)), "until": timestamp(local(until)), "as_of": running}
         detail |= {"calls": 1, "findings": 1, "flagged": 0, "own_left_out": 0, "meaning": "reviewed", "signature": 0}
