@@ -5,7 +5,8 @@ from contextlib import closing
 import apsw
 import pytest
 
-from glp_daemon.journal.store import Store
+from glp_daemon.journal.files import head_path
+from glp_daemon.journal.store import BrokenTrail, Store, checked_tip
 from glp_schema.chain import encode_entry, entry_hash
 from glp_schema.entry import system_event
 from tests.support.journals import unguarded
@@ -47,3 +48,9 @@ def test_the_writer_cannot_delete_a_body_that_no_erasure_names(store):
     with pytest.raises(apsw.ConstraintError, match="erasure"):
         store.delete_body(1)
     assert store.database.execute("SELECT count(*) FROM bodies").get == 2
+
+
+def test_a_head_file_that_is_nested_too_deeply_is_unreadable(store):
+    head_path(store.path).write_bytes(b'{"deep":' + b"[" * 200_000)
+    with pytest.raises(BrokenTrail, match="missing or unreadable"):
+        checked_tip(store.path)

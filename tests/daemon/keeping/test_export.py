@@ -6,6 +6,7 @@ import signal
 
 import pytest
 
+from glp_daemon.keeping.bag import FILE_LIST, MANIFEST, SIGNATURE
 from glp_daemon.keeping.check import verify_package
 from tests.support.host import succeeded, text_of
 from tests.support.journals import unguarded
@@ -14,6 +15,7 @@ from tests.support.lab import Lab
 from tests.support.programs import need
 
 ODD = 'Größe "neu"\n\u2028\x1b[2J'
+DEEP = b'"deep":' + b"[" * 200_000 + b"]" * 200_000 + b","
 
 
 @pytest.fixture(scope="module")
@@ -106,6 +108,8 @@ def without_line(text, number):
         (lambda text: text.replace(b'"kind":"export","format"', b'"kind":"backup","format"'), "manifest was altered"),
         (lambda text: without_line(text, 3), "export was altered"),
         (lambda text: text[:12], "cut"),
+        (lambda text: text.replace(b'{"entry":{', b'{"entry":{' + DEEP, 1), "cut or altered"),
+        (lambda text: text.replace(b'"manifest":{', b'"manifest":{' + DEEP), "does not end in its manifest"),
         (lambda text: relaid(text)[:-20], "cut"),
         (lambda text: relaid(text).replace(b"morning", b"evening", 1), "was altered"),
         (lambda text: relaid(text).replace(b'"salt":', b'"note": "added", "salt":', 1), "export was altered"),
@@ -119,6 +123,12 @@ def test_a_cut_or_altered_export_fails_with_its_cause(running, tmp_path, change,
     verdict = verify_package(file)
     assert not verdict.ok
     assert cause in " ".join(problem.message for problem in verdict.problems)
+
+
+def test_a_manifest_that_is_nested_too_deeply_is_damage(tmp_path):
+    for name in (MANIFEST, SIGNATURE, FILE_LIST):
+        (tmp_path / name).write_bytes(b"{" + DEEP)
+    assert "The manifest is cut or altered" in verify_package(tmp_path).problems[0].message
 
 
 def test_line_ends_and_a_byte_order_mark_change_nothing(running, tmp_path):
