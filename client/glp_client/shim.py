@@ -43,6 +43,9 @@ LOST = (
 # The daemon writes every response this way, so that a large one need not be parsed.
 _RESPONSE = re.compile(rb'\{"jsonrpc":"2.0","id":("(?:[^"\\]|\\.)*"|[^,"]+),"(result|error)":')
 
+# Each request by its id, with the request itself where it sets up something lasting.
+Requests = dict[Any, dict[str, Any] | None]
+
 
 class Shim:
     def __init__(self, path: str, hello: dict[str, Any]) -> None:
@@ -52,8 +55,7 @@ class Shim:
         self._state = threading.Lock()  # guards `_daemon` and `_open`
         self._connecting = threading.Lock()
         self._output = threading.Lock()
-        # Each open request by its id, with the request itself where it sets up something lasting.
-        self._open: dict[Any, dict[str, Any] | None] = {}
+        self._open: Requests = {}
         self._standing: dict[str, dict[str, Any]] = {}
         self._is_ending = False
         self._patient_until = 0.0
@@ -74,37 +76,46 @@ class Shim:
     def _pass_on(self, line: bytes) -> None:
         requests = self._requests_in(line)
         try:
-            daemon = self._daemon or self._connect(patiently=bool(requests))
-            with self._state:
-                if daemon is not self._daemon:
-                    raise Unreachable(JUST_STOPPED)
-                self._open.update(requests)
-            daemon.sendall(line)
+            self._send(self._daemon or self._connect(patiently=bool(requests)), line, requests)
         except Unreachable as error:
-            for request_id in requests:
-                self._answer(request_id, wire.NOT_SENT, f"{error} Nothing was sent.")
-        except OSError:
-            pass  # the reader answers what is open
+            self._answer_unsent(requests, error)
 
     def _pass_oversized(self, start: bytes, host: BinaryIO) -> None:
         """The daemon refuses and records it. It passes in pieces, so that it costs no more memory here."""
-        piece, end, failure = start, b"", ""
+        piece, end = start, b""
         try:
-            daemon = self._daemon or self._connect()
+            daemon: socket.socket | Unreachable = self._daemon or self._connect()
         except Unreachable as error:
-            failure = str(error)
+            daemon = error
         while piece:
             end = (end + piece[-wire.LINE_END_BYTES :])[-wire.LINE_END_BYTES :]
-            try:
-                if not failure:
-                    daemon.sendall(piece)
-            except OSError:
-                failure = JUST_STOPPED
+            if not isinstance(daemon, Unreachable):
+                with suppress(OSError):  # the line break, which waits until the id is known, finds that out too
+                    daemon.sendall(piece.removesuffix(b"\n"))
             piece = b"" if piece.endswith(b"\n") else host.readline(BUFFER_BYTES)
-        if failure and (found := wire.find_id(start[: wire.LINE_END_BYTES] + end)):
-            self._answer(json.loads(found), wire.NOT_SENT, f"{failure} Nothing was sent.")
+        requests = _request_by_its_id(start[: wire.LINE_END_BYTES] + end)
+        try:
+            if isinstance(daemon, Unreachable):
+                raise daemon
+            self._send(daemon, b"\n", requests)
+        except Unreachable as error:
+            self._answer_unsent(requests, error)
 
-    def _requests_in(self, line: bytes) -> dict[Any, dict[str, Any] | None]:
+    def _send(self, daemon: socket.socket, data: bytes, requests: Requests) -> None:
+        with self._state:
+            if daemon is not self._daemon:
+                raise Unreachable(JUST_STOPPED)
+            self._open.update(requests)
+        try:
+            daemon.sendall(data)
+        except OSError:
+            pass  # the reader answers what is open
+
+    def _answer_unsent(self, requests: Requests, cause: Unreachable) -> None:
+        for request_id in requests:
+            self._answer(request_id, wire.NOT_SENT, f"{cause} Nothing was sent.")
+
+    def _requests_in(self, line: bytes) -> Requests:
         try:
             if len(line) > PARSED_UP_TO_BYTES and (unparsed := _request_by_its_id(line)):
                 return unparsed
@@ -206,7 +217,7 @@ class Shim:
         return 0 if reader else 1
 
 
-def _request_by_its_id(line: bytes) -> dict[Any, dict[str, Any] | None]:
+def _request_by_its_id(line: bytes) -> Requests:
     return {json.loads(found): None} if b'"method"' in line and (found := wire.find_id(line)) else {}
 
 

@@ -1,7 +1,9 @@
 """The shim outlives the daemon, and says what is wrong when there is none."""
 
+import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -52,6 +54,17 @@ def test_with_no_daemon_the_host_is_told_the_socket_and_the_remedy_and_can_try_a
     lab.start()
     host.greet()
     assert succeeded(host.call("lab__echo"))
+
+
+def test_an_oversized_request_is_answered_when_the_daemon_ends_between_reading_and_refusing_it(lab):
+    with socket.create_server(str(lab.socket), family=socket.AF_UNIX) as listening:
+        host = lab.host(greet=False)
+        with listening.accept()[0] as daemon, daemon.makefile("rb") as lines, ThreadPoolExecutor(1) as thread:
+            lines.readline()
+            daemon.sendall(b'{"result":{}}\n')
+            sending = thread.submit(host.send_call, "lab__echo", text="x" * MAX_REQUEST_BYTES)
+            assert len(lines.readline()) > MAX_REQUEST_BYTES
+    assert "daemon stopped" in text_of(host.response(sending.result()))
 
 
 def test_every_request_is_answered_while_the_daemon_stays_down(lab):
