@@ -5,6 +5,7 @@ import json
 import pytest
 
 from glp_daemon.journal.redaction import Redactor
+from glp_daemon.keeping.check import verify_package
 from glp_daemon.listeners.connection import _read_hello
 from glp_daemon.proof.outside import Outside, read_checkpoints, read_keys
 from glp_daemon.proof.verify_proof import verify_proof
@@ -127,3 +128,22 @@ def test_a_damaged_export_is_refused_unless_it_still_says_the_same(lab):
         assert json.loads(b"".join(data.splitlines())) == json.loads(good)
 
     only_our_errors(read, [good, *deep, *damaged_bytes(good, 300)])
+
+
+@pytest.mark.long
+def test_a_damaged_manifest_of_an_archive_is_refused_unless_it_still_says_the_same(lab):
+    def read(case):
+        file, data = case
+        for each, content in (files | {file: data}).items():
+            each.write_bytes(content)
+        verdict = verify_package(archive, key)
+        if not verdict.ok:
+            raise GlpError(verdict.problems[0].message)
+        assert data == files[file] or file.suffix == ".note"  # which may gain a signature of another key
+        assert verdict == sound
+
+    lab.start().cli("archive", "create", "--out", archive := lab.folder / "archive")
+    sound = verify_package(archive, key := lab.cli("key").stdout.strip())
+    files = {file: file.read_bytes() for file in sorted(archive.glob("manifest*"))}
+    cases = [(file, data) for file, good in files.items() for data in (good, *damaged_bytes(good, 200))]
+    only_our_errors(read, cases)
