@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from glp_schema.periods import timestamp_now
 
 # What stands for a folder among the inputs: a bag's manifest covers all of its files.
 _FILES_OF_A_FOLDER = ("manifest.json", "journal.db", "journal.db-wal", "journal.head", "segments/*/journal.db")
+_LARGE_BYTES = 16 * 1024 * 1024
 
 
 def add_run_log_option(parser: argparse.ArgumentParser) -> None:
@@ -23,27 +24,48 @@ def add_run_log_option(parser: argparse.ArgumentParser) -> None:
 
 def begin_run(inputs: Iterable[Path]) -> dict[str, Any]:
     """Call it before any input is opened as a database: closing a file drops the process's locks on it."""
+    with hashing_meanwhile(inputs) as run:
+        return run
+
+
+@contextmanager
+def hashing_meanwhile(inputs: Iterable[Path]) -> Iterator[dict[str, Any]]:
+    """`begin_run` for a block that changes no input. Large ones are hashed as it works, and stay open until it ends."""
     import socket
+    from concurrent.futures import ThreadPoolExecutor
+    from hashlib import file_digest
 
     from glp_daemon.access.people import account_name
     from glp_daemon.journal.files import file_sha256
 
+    hashes: list[dict[str, str]] = []
     run = {
         "arguments": [printable(word) for word in sys.argv[1:]],
         "started_at": timestamp_now(),
         "host": socket.gethostname(),
+        "os_user": account_name(os.geteuid()),
+        "product_version": __version__,
+        "inputs": hashes,
     }
     files = (
         file
         for path in inputs
         for file in ([found for name in _FILES_OF_A_FOLDER for found in sorted(path.glob(name))] or [path])
-    )
-    hashes = [
-        {"name": printable(str(file)), "sha256": file_sha256(file)}
-        for file in files
         if os.access(file, os.R_OK) and file.is_file()
-    ]
-    return run | {"os_user": account_name(os.geteuid()), "product_version": __version__, "inputs": hashes}
+    )
+    with ExitStack() as open_files, ThreadPoolExecutor(1) as thread:
+        later = []
+        for file in files:
+            hashes.append(each := {"name": printable(str(file))})
+            if file.stat().st_size < _LARGE_BYTES:
+                each["sha256"] = file_sha256(file)
+            else:
+                later.append((each, thread.submit(file_digest, open_files.enter_context(file.open("rb")), "sha256")))
+        try:
+            yield run
+        finally:
+            for each, digest in later:
+                each["sha256"] = digest.result().hexdigest()
 
 
 def end_run(options: argparse.Namespace, run: dict[str, Any], exit_code: int, **facts: object) -> dict[str, Any]:
