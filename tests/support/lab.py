@@ -102,9 +102,12 @@ class Lab:
 
     def cli(self, *arguments, status=0, uid=None, **run):
         """Runs `glp-audit`, and checks its exit status (unless that is None) and that it shows no traceback."""
-        environment = {**os.environ, "GLP_AUDIT_SOCKET": str(self.socket), **run.pop("env", {})}
-        command = [*as_uid(uid), GLP_AUDIT, *map(str, arguments)]
-        done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False, **run)
+        command, own = [*as_uid(uid), GLP_AUDIT, *map(str, arguments)], {"GLP_AUDIT_SOCKET": str(self.socket)}
+        if isinstance(self.daemon, quick_start.Forked) and uid is None and run.keys() <= {"cwd", "input"}:
+            done = quick_start.run(command, own, **run)
+        else:
+            environment = {**os.environ, **own, **run.pop("env", {})}
+            done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False, **run)
         assert status in (None, done.returncode), f"exit {done.returncode}: {done.stdout}{done.stderr}"
         assert "Traceback" not in done.stderr
         assert "glp-audit: Unexpected" not in done.stderr

@@ -1,6 +1,7 @@
 """Spares a test's daemon what the test is not about: its imports, a costly password hash and its workers' low priority.
 
-The daemon is forked from a process that has loaded its modules, and then runs its script as Python would.
+The daemon, or a plain command, is forked from a process that has loaded its modules, and then runs its script as
+Python would.
 Run as a program: `quick_start.py` forks for the socket on its input; `quick_start.py SCRIPT ...` runs one script.
 """
 
@@ -13,9 +14,10 @@ import signal
 import socket
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryFile
 
 PYTHON = [sys.executable, "-P"]
 PREFIX = [*PYTHON, __file__]
@@ -26,14 +28,14 @@ CHEAP_SCRYPT = (16, 8, 1)
 class Forked:
     """A Python script in a process of its own, with the methods of `subprocess.Popen` that end it and wait for it."""
 
-    def __init__(self, command, stderr):
+    def __init__(self, command, *streams, cwd=".", env=None):
+        """`streams` are its standard error, output and input, as far as they are given. `env` is added."""
         self.args, self.returncode = [*map(str, command)], None
         environment = frozenset(each for each in os.environ.items() if each[0] != "PYTEST_CURRENT_TEST")
         self._news, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
-            socket.send_fds(
-                _forker(environment)[0], [json.dumps(self.args).encode()], [theirs.fileno(), stderr.fileno()]
-            )
+            order = json.dumps([self.args, str(Path(cwd).absolute()), env or {}]).encode()
+            socket.send_fds(_forker(environment)[0], [order], [each.fileno() for each in (theirs, *streams)])
         self.pid = int(self._news.recv(32))
 
     def poll(self):
@@ -60,6 +62,17 @@ class Forked:
         self.send_signal(signal.SIGKILL)
 
 
+def run(command, env, cwd=".", input=None):  # noqa: A002
+    """Like `subprocess.run`, with the output captured as text."""
+    with ExitStack() as files:
+        stderr, stdout, stdin = (files.enter_context(TemporaryFile("w+")) for _ in range(3))
+        stdin.write(input or "")
+        stdin.seek(0)
+        status = Forked(command, stderr, stdout, stdin, cwd=cwd, env=env).wait()
+        stdout.seek(0), stderr.seek(0)
+        return subprocess.CompletedProcess(command, status, stdout.read(), stderr.read())
+
+
 @cache
 def _forker(environment):
     """The socket on which it takes commands, and its process. It ends when that socket does."""
@@ -69,7 +82,8 @@ def _forker(environment):
 
 
 def _load_the_daemon():
-    import glp_client.cli  # noqa: F401
+    import glp_client.cli
+    import glp_client.control  # noqa: F401
     import glp_daemon.serve  # noqa: F401
     from glp_daemon.operations.dispatcher import Dispatcher
     from glp_daemon.part import part_classes
@@ -86,17 +100,23 @@ def _next_command():
         os.dup2(nothing.fileno(), 0)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while True:
-        command, descriptors, _, _ = socket.recv_fds(commands, 1 << 16, 2)
-        if not command:
+        order, descriptors, _, _ = socket.recv_fds(commands, 1 << 20, 4)
+        if not order:
             os._exit(0)
-        with socket.socket(fileno=descriptors[0]) as news, os.fdopen(descriptors[1], "wb") as stderr:
+        with socket.socket(fileno=descriptors[0]) as news, ExitStack() as received:
+            for descriptor in descriptors[1:]:
+                received.callback(os.close, descriptor)
             if os.fork():
                 continue
             commands.close()
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-            os.dup2(stderr.fileno(), 2)
+            for descriptor, standard in zip(descriptors[1:], (2, 1, 0), strict=False):
+                os.dup2(descriptor, standard)
             if not (pid := os.fork()):
-                return json.loads(command)
+                command, cwd, env = json.loads(order)
+                os.chdir(cwd)
+                os.environ.update(env)
+                return command
             with suppress(OSError):
                 news.send(b"%d" % pid)
                 news.send(b"%d" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
