@@ -14,7 +14,7 @@ from glp_daemon.journal.trail import open_trail
 from glp_daemon.proof.records import key_records, last_detail
 from glp_daemon.reports.records import refuse_too_many, send_records
 from glp_daemon.review.coverage import all_periods
-from glp_daemon.review.reviewing import Request, review_journal
+from glp_daemon.review.reviewing import Request, review_journal, stream_review
 from glp_daemon.review.source import JournalSource
 from glp_schema import __version__
 from glp_schema.control.base import Method
@@ -42,7 +42,7 @@ class CopyClient:
 
     def call(self, method: Method[Any, Any], params: Any, on_progress: Callable[[Any], None] = print) -> Any:
         if method is REVIEW:
-            return self._review(params)
+            return self._review(params, on_progress)
         if method is REPORT:
             return self._report(params, on_progress)
         if method is ADDED_FORMATS:
@@ -55,14 +55,13 @@ class CopyClient:
             "Run it on that PC, or choose pdf, csv or xlsx. `glp-audit fleet rebuild` gives the entries themselves.",
         )
 
-    def _review(self, params: ReviewParams) -> Review:
+    def _review(self, params: ReviewParams, on_progress: Callable[[str], None]) -> Review:
         since, until = bounds(params.since, params.until)
         if since and since > self._now:
             raise GlpError(f"`since` ({params.since}) lies in the future.", "Give a day that has begun.")
         rules, until = self._copy.trail.in_force.review, min(until or self._now, self._now)
-        review = review_journal(
-            self._copy.journal, Request(since, until, rules, self._login, params.findings, params.after)
-        )
+        asked = self._copy.journal, Request(since, until, rules, self._login, params.findings, params.after)
+        review = stream_review(*asked, params.group, on_progress) if params.stream else review_journal(*asked)
         review.gaps = self._gaps
         if params.group is not None:
             known, review.groups = review.groups, [each for each in review.groups if each.id == params.group]

@@ -1,23 +1,16 @@
 """The report of a review."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+
+import msgspec
 
 from glp_client.control import ControlClient
 from glp_client.reports.cover import counts_text, covered, gaps_text, labelled, meaning_text, period_text
 from glp_client.reports.model import Cell, Column, Paragraph, PrintedRow, PrintedTable, Report, Table
 from glp_client.reports.words import Words, clock_time
 from glp_schema.control.reports import Cover
-from glp_schema.control.review import (
-    MAX_FINDINGS,
-    REVIEW,
-    Finding,
-    Group,
-    Note,
-    PeriodParams,
-    Review,
-    ReviewParams,
-    SignOff,
-)
+from glp_schema.control.review import REVIEW, Finding, Group, Note, PeriodParams, Review, ReviewParams, SignOff
 
 PRINTED_FINDINGS = 50  # of each group
 
@@ -30,16 +23,15 @@ _FINDINGS = {"seq": 11, "time": 17, "who": 22, "what": 28, "state": 15, "finding
 
 def fetch_review(client: ControlClient, period: PeriodParams, only: str | None = None) -> Review:
     """With every finding of every group, or of `only` that one."""
-    params = ReviewParams(since=period.since, until=period.until, group=only, findings=MAX_FINDINGS)
-    review = client.call(REVIEW, params)
-    params.since, params.until = review.since, review.until
+    found = defaultdict[str, list[Finding]](list)
+
+    def take(piece: str) -> None:
+        for group, finding in msgspec.json.decode(piece, type=list[tuple[str, Finding]]):
+            found[group].append(finding)
+
+    review = client.call(REVIEW, ReviewParams(since=period.since, until=period.until, group=only, stream=True), take)
     for group in review.groups:
-        while len(group.findings) < group.count:
-            params.group, params.after = group.id, group.findings[-1].seq
-            later = client.call(REVIEW, params).groups
-            if not (page := [each for same in later for each in same.findings if each.seq <= review.as_of]):
-                break
-            group.findings += page
+        group.findings = found[group.id]
     return review
 
 

@@ -10,9 +10,10 @@ import msgspec
 
 from glp_daemon.journal.recorder import Keep
 from glp_daemon.journal.trail import open_trail
+from glp_daemon.keeping.register import send_piece
 from glp_daemon.operations.dispatcher import Context, operation, require_reason
 from glp_daemon.review.coverage import all_periods
-from glp_daemon.review.reviewing import Request, request_for, review_journal
+from glp_daemon.review.reviewing import Request, request_for, review_journal, stream_review
 from glp_daemon.review.rules import is_own, judged
 from glp_daemon.review.source import NOTE_SUBJECT, SIGN_OFF_SUBJECT, Item, JournalSource, stated_in
 from glp_daemon.signatures.signing import authenticate
@@ -33,7 +34,7 @@ _SECOND_REVIEWER = "A second person with the role qa must do that."
 async def review(context: Context, params: api.ReviewParams) -> Review:
     request = request_for(context, params)
     request.findings, request.after = params.findings, params.after
-    result = await _reviewed(context, request)
+    result = await (_streamed(context, request, params.group) if params.stream else _reviewed(context, request))
     context.detail = {"since": result.since, "until": result.until, "findings": result.findings}
     if params.group is not None:
         result.groups = [_group(result, params.group)]
@@ -138,6 +139,14 @@ def _group(result: Review, name: str) -> Group:
 
 async def _reviewed(context: Context, request: Request) -> Review:
     return await run_in_process(review_journal, context.daemon.journal.store.path, request)
+
+
+async def _streamed(context: Context, request: Request, group: str | None) -> Review:
+    async def send(piece: Any) -> None:
+        await send_piece(context, piece[0])
+
+    only = group and group.strip().lower()
+    return await run_in_process(stream_review, context.daemon.journal.store.path, request, only, progress=send)
 
 
 async def _item(context: Context, seq: int) -> Item:

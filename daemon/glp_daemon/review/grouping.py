@@ -1,5 +1,6 @@
 """Gathers like findings into groups, and works out where the reviewers' notes leave each."""
 
+from collections.abc import Callable
 from typing import get_args
 
 from glp_daemon.review.findings import TITLES, Hit, group_id
@@ -7,14 +8,16 @@ from glp_daemon.review.phrases import in_english
 from glp_daemon.review.source import Item
 from glp_schema.control.review import Finding, FindingKind, Group, Note, State
 
+Take = Callable[[str, Finding], None]  # with its group's id
+
 _GRAVITY = {kind: rank for rank, kind in enumerate(get_args(FindingKind))}
 
 
 class Groups:
-    """Of each group, up to `listed` findings after entry `after` are kept. All are counted."""
+    """Of each group, up to `listed` findings after entry `after` are kept, or all go to `take`. All are counted."""
 
-    def __init__(self, notes: list[Note], reviewer: str, listed: int, after: int) -> None:
-        self._reviewer, self._listed, self._after = reviewer, listed, after
+    def __init__(self, notes: list[Note], reviewer: str, listed: int, after: int, take: Take | None) -> None:
+        self._reviewer, self._listed, self._after, self._take = reviewer, listed, after, take
         self._groups: dict[object, Group] = {}
         self._notes: dict[str | int, list[Note]] = {}
         for note in notes:
@@ -37,12 +40,11 @@ class Groups:
         group.flagged += state == "flagged"
         group.own_open += state == "open" and hit.is_own_act and item.principal_id == self._reviewer
         group.first, group.last = min(group.first, item.timestamp), max(group.last, item.timestamp)
-        if len(group.findings) < self._listed and item.seq > self._after:
+        if (self._take or len(group.findings) < self._listed) and item.seq > self._after:
             when, who = (item.timestamp, item.utc_offset), (item.principal_id, item.principal_name)
             what, text = item.tool or item.method, in_english(hit.phrases)
-            group.findings.append(
-                Finding(item.seq, *when, *who, what, text, [*hit.phrases], hit.recorded, item.reason, state)
-            )
+            finding = Finding(item.seq, *when, *who, what, text, [*hit.phrases], hit.recorded, item.reason, state)
+            self._take(group.id, finding) if self._take else group.findings.append(finding)
 
     def gravest_first(self) -> list[Group]:
         for group in self._groups.values():

@@ -1,6 +1,7 @@
 """One review of one period. It is worked out anew each time, from the entries alone, and never on the event loop."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,16 +11,18 @@ import msgspec
 from glp_daemon.journal.trail import open_trail
 from glp_daemon.review.coverage import all_periods, periods
 from glp_daemon.review.findings import hit
-from glp_daemon.review.grouping import Groups
+from glp_daemon.review.grouping import Groups, Take
 from glp_daemon.review.rules import is_own, judged
 from glp_daemon.review.source import JournalSource
 from glp_schema.config.review import ReviewConfig
-from glp_schema.control.review import PeriodParams, Review
+from glp_schema.control.review import Finding, PeriodParams, Review
 from glp_schema.errors import GlpError
 from glp_schema.periods import bounds, timestamp_now
 
 if TYPE_CHECKING:
     from glp_daemon.operations.dispatcher import Context
+
+FINDINGS_A_PIECE = 200
 
 
 @dataclass
@@ -46,10 +49,30 @@ def review_journal(journal: Path, request: Request) -> Review:
         return review(JournalSource(trail), request)
 
 
-def review(source: JournalSource, request: Request) -> Review:
+def stream_review(journal: Path, request: Request, only: str | None, progress: Callable[[str], None]) -> Review:
+    """Sends every finding, or those of `only` that group. Page by page, each page would cost a whole review."""
+    piece: list[tuple[str, Finding]] = []
+
+    def send() -> None:
+        progress(msgspec.json.encode(piece).decode())
+        piece.clear()
+
+    def take(group: str, finding: Finding) -> None:
+        if only in (None, group):
+            piece.append((group, finding))
+        if len(piece) == FINDINGS_A_PIECE:
+            send()
+
+    with open_trail(journal) as trail:
+        result = review(JournalSource(trail), request, take)
+    send()
+    return result
+
+
+def review(source: JournalSource, request: Request, take: Take | None = None) -> Review:
     since, until = request.since or _first_unreviewed(source, request), request.until
     result = Review(since=since, until=until, as_of=source.last_seq(), gaps=source.gaps())
-    groups = Groups(source.notes(since), request.reviewer, request.findings, request.after)
+    groups = Groups(source.notes(since), request.reviewer, request.findings, request.after, take)
     calls: Counter[str] = Counter()
     for item, hits in judged(source, request.config, since, until):
         if item.is_work:

@@ -45,6 +45,7 @@ class ReviewParams(PeriodParams, kw_only=True):
     group: Annotated[str | None, about("list only the group with this id")] = None
     findings: Annotated[int, msgspec.Meta(ge=0, le=MAX_FINDINGS, description="findings listed for each group")] = 3
     after: Annotated[int, msgspec.Meta(ge=0, lt=2**53, description="list findings after this entry")] = 0
+    stream: Annotated[bool, about("list none, and send all as progress: JSON text of [group, finding] pairs")] = False
 
 
 class Phrase(msgspec.Struct, gc=False):

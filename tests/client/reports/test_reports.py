@@ -11,15 +11,23 @@ import pypdf
 import pytest
 
 from glp_client.reports import formats
-from glp_client.reports import review as review_module
 from glp_client.reports.pdf.lettering import BOLD, REGULAR, drawable, width_of, wrap
 from glp_client.reports.writing import write_report
 from glp_daemon.review.phrases import PHRASES
-from glp_schema.control.review import NOTE, REVIEW, SIGN_PERIOD, NoteParams, PeriodParams, ReviewParams, SignParams
+from glp_schema.control.review import (
+    MAX_FINDINGS,
+    NOTE,
+    REVIEW,
+    SIGN_PERIOD,
+    NoteParams,
+    PeriodParams,
+    ReviewParams,
+    SignParams,
+)
 from glp_schema.control.trail import Filters
 from glp_schema.errors import GlpError
 from glp_schema.periods import local_time
-from tests.support.journals import unguarded
+from tests.support.journals import unguarded, write_journal
 from tests.support.lab import Lab
 from tests.support.programs import need
 from tests.support.reference_trails import write_trail
@@ -155,11 +163,14 @@ def test_findings_are_in_the_reports_language_and_recorded_messages_are_named_as
     assert [english for english in PHRASES.values() if english in text + data] == []
 
 
-def test_a_review_holds_every_finding_though_they_come_in_pages(busy, signed_period, tmp_path, monkeypatch):
-    monkeypatch.setattr(review_module, "MAX_FINDINGS", 1)
-    groups = json.loads(report(busy, signed_period, tmp_path / "r.json").read_text())["review"]["groups"]
-    assert max(group["count"] for group in groups) > 2
-    assert [len(group["findings"]) for group in groups] == [group["count"] for group in groups]
+@pytest.mark.long
+def test_a_report_holds_every_finding_of_a_large_group_and_costs_one_review(lab, tmp_path):
+    write_journal(lab.state_dir, calls=MAX_FINDINGS + 1)  # each with a thin reason
+    file = report(lab.start(), PeriodParams(), tmp_path / "r.json", person=None)
+    groups = json.loads(file.read_text())["review"]["groups"]
+    assert max(group["count"] for group in groups) > MAX_FINDINGS
+    assert [len({each["seq"] for each in group["findings"]}) for group in groups] == [each["count"] for each in groups]
+    assert len(lab.entries(method="glp/review")) == 1
 
 
 def test_the_filters_are_those_of_search(busy, tmp_path):
