@@ -47,7 +47,10 @@ def build_wheels(folder):
     (ours,) = (folder / "this").iterdir()
     platforms = [f"--platform=manylinux{name}_x86_64" for name in ("2014", "_2_28", "_2_34")]
     for_guest = ["--only-binary=:all:", f"--python-version={GUEST_PYTHON}", *platforms]
-    pip("download", *for_guest, "--constraint", ROOT / "constraints.txt", "--dest", folder / "this", ours)
+    # pip reads requirements' markers for the Python that runs it, whatever --python-version says.
+    is_the_guests = sys.version.startswith(f"{GUEST_PYTHON}.")
+    python = [] if is_the_guests else ["--python", f"/usr/bin/python{GUEST_PYTHON}"]
+    pip(*python, "download", *for_guest, "--constraint", ROOT / "constraints.txt", "--dest", folder / "this", ours)
 
     shutil.copytree(folder / "this", folder / "next", ignore=shutil.ignore_patterns(ours.name))
     version = source / "schema/glp_schema/__init__.py"
