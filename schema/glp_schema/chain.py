@@ -14,6 +14,7 @@ GENESIS_HASH = "0" * 64
 MAX_TEXT_LENGTH = 4000
 MAX_ITEMS = 10_000
 MAX_SAFE_INTEGER = 2**53 - 1
+SALT_BYTES = 16
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _HEAD_TEXT = re.compile(r"(?:seq=)?(\d{1,16})(?::|\s+entry_hash=)([0-9a-f]{64})")
@@ -82,6 +83,8 @@ def entry_hash(encoded: bytes) -> str:
 
 def body_hash(salt: bytes, content: bytes) -> str:
     """Commits to stored bytes. The salt is erased with them, so that the hash then gives nothing away."""
+    if len(salt) != SALT_BYTES:
+        return ""  # matches no entry: else the start of a payload could be hidden in its salt
     digest = hashlib.sha256(salt)
     digest.update(content)
     return digest.hexdigest()

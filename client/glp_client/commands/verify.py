@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from glp_client.cli import Commands
 from glp_client.fleet.options import add_fleet_options, is_for_fleet
-from glp_client.runs import add_run_log_option, begin_run, end_run, run_text
+from glp_client.runs import add_run_log_option, end_run, hashing_meanwhile, run_text
 from glp_client.terminal import print_json, printable, show_progress
 from glp_schema.errors import CannotCheck, GlpError
 
@@ -53,9 +53,13 @@ def run(options: argparse.Namespace) -> int:
         return _run_on_fleet(options, inputs)
     if not inputs and (options.run_log or options.config or options.single_segment):
         raise CannotCheck("--run-log, --config and --single-segment are for files.", "Leave that out, or give PATH.")
-    facts = begin_run([*inputs, *options.checkpoint]) if inputs else None
+    facts = None
     try:
-        verdict = _verify_files(options) if inputs else _verify_live(options)
+        if inputs:
+            with hashing_meanwhile([*inputs, *options.checkpoint]) as facts:
+                verdict = _verify_files(options)
+        else:
+            verdict = _verify_live(options)
     except GlpError as error:
         if facts:
             end_run(options, facts, CannotCheck.exit_code, error=printable(error.cause))

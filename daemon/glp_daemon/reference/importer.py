@@ -19,7 +19,7 @@ from glp_daemon.reference.records import first_record, head_file, segment_start
 from glp_daemon.reference.stored import SUBJECT, imported_trail, last_record
 from glp_daemon.reference.verify import BROKEN
 from glp_daemon.worker import run_in_process
-from glp_schema.chain import body_hash
+from glp_schema.chain import SALT_BYTES, body_hash
 from glp_schema.control.imports import FinishParams, ImportedTrail, ImportResult
 from glp_schema.entry import Body, Entry
 from glp_schema.errors import GlpError
@@ -103,7 +103,7 @@ def _sealed(batch: Batch, cipher: Cipher) -> list[tuple[Entry, StoredBody]]:
     """`[encryption]` applies. `[bodies]` does not, or the trail could not be given back."""
     sealed = []
     for entry, content in batch:
-        body = StoredBody(os.urandom(16), cipher.seal(entry, content))
+        body = StoredBody(os.urandom(SALT_BYTES), cipher.seal(entry, content))
         entry.body = Body(len(content), body_hash(body.salt, body.content))
         sealed.append((entry, body))
     return sealed

@@ -110,7 +110,8 @@ def check_chain(journals: list[Path], manifest: Any) -> int:
             need(tip in (None, follows) or (count == 1 and broken), f"Entry {seq} does not follow the one before.")
             committed = entry.get("body", {}).get("sha256")
             if content is not None:
-                need(sha256(salt + content).hexdigest() == committed, f"The body of entry {seq} was altered.")
+                is_same = len(salt) == 16 and sha256(salt + content).hexdigest() == committed
+                need(is_same, f"The body of entry {seq} was altered.")
             elif committed:
                 bodiless.add(seq)
             if entry.get("subject") == "erasure":
