@@ -6,6 +6,7 @@ import os
 import secrets
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 
@@ -122,7 +123,15 @@ def journal_files(journal: Path) -> list[Path]:
 def file_sha256(path: Path) -> str:
     """Never call it on a database that this process has open: closing the file would drop its locks."""
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        return stream_sha256(file)
+
+
+def stream_sha256(file: BinaryIO) -> str:
+    """In large pieces, since a thread has to wait for the interpreter after each."""
+    digest = hashlib.sha256()
+    while piece := file.read(8 * 1024 * 1024):
+        digest.update(piece)
+    return digest.hexdigest()
 
 
 def head_path(journal: Path) -> Path:

@@ -39,16 +39,18 @@ def passes_quickly(
     if first != tip.seq + 1:
         return False
     with ThreadPoolExecutor(1) as thread, closing(_batches(path, database, first, last)) as batches:
-        pages, index_rows = thread.submit(_are_pages_sound, path), 0
+        pages = thread.submit(_are_pages_sound, path)
+        not_found = _count_index_rows(database)
         try:
             for batch in batches:
                 need(batch.follows == tip.entry_hash and all(seq in erased for seq in batch.bodiless))
                 tip = Head(batch.last_hash, tip.seq + len(batch.leaves))
                 take(tip, batch.leaves)
-                index_rows += batch.index_rows
+                not_found -= batch.index_rows
         except Doubt:
             return False
-        return _do_indexes_hold_only(database, index_rows) and pages.result()
+        # Each row that belongs in an index was found there, so any other is one too many.
+        return not_found == 0 and pages.result()
 
 
 def _batches(path: Path, database: apsw.Connection, first: int, last: int) -> Generator[Passed, None, None]:
@@ -71,11 +73,11 @@ def _batches(path: Path, database: apsw.Connection, first: int, last: int) -> Ge
             yield each or helper.take()
 
 
-def _do_indexes_hold_only(database: apsw.Connection, rows_found: int) -> bool:
+def _count_index_rows(database: apsw.Connection) -> int:
     try:
-        return bool(database.execute(_INDEX_ROWS).get == rows_found)
+        return int(database.execute(_INDEX_ROWS).get)
     except apsw.Error:
-        return False
+        return -1
 
 
 class _RowsReached(Exception):
