@@ -33,10 +33,9 @@ def hashing_meanwhile(inputs: Iterable[Path]) -> Iterator[dict[str, Any]]:
     """`begin_run` for a block that changes no input. Large ones are hashed as it works, and stay open until it ends."""
     import socket
     from concurrent.futures import ThreadPoolExecutor
-    from hashlib import file_digest
 
     from glp_daemon.access.people import account_name
-    from glp_daemon.journal.files import file_sha256
+    from glp_daemon.journal.files import file_sha256, stream_sha256
 
     hashes: list[dict[str, str]] = []
     run = {
@@ -60,12 +59,12 @@ def hashing_meanwhile(inputs: Iterable[Path]) -> Iterator[dict[str, Any]]:
             if file.stat().st_size < _LARGE_BYTES:
                 each["sha256"] = file_sha256(file)
             else:
-                later.append((each, thread.submit(file_digest, open_files.enter_context(file.open("rb")), "sha256")))
+                later.append((each, thread.submit(stream_sha256, open_files.enter_context(file.open("rb")))))
         try:
             yield run
         finally:
             for each, digest in later:
-                each["sha256"] = digest.result().hexdigest()
+                each["sha256"] = digest.result()
 
 
 def end_run(options: argparse.Namespace, run: dict[str, Any], exit_code: int, **facts: object) -> dict[str, Any]:
