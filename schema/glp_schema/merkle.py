@@ -1,27 +1,20 @@
 """The Merkle tree of RFC 6962. Leaf `n`, counted from 0, is the bytes of entry `n + 1`."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from hashlib import sha256
 
 HASH_BYTES = 32
-LEAF_PREFIX, NODE_PREFIX = b"\x00", b"\x01"
 
 # Leaves `start` up to, but not including, `end`.
 Span = tuple[int, int]
-# SHA-256 of each message, behind a prefix.
-HashEach = Callable[[Sequence[bytes], bytes], list[bytes]]
 
 
 def leaf_hash(data: bytes) -> bytes:
-    return sha256(LEAF_PREFIX + data).digest()
+    return sha256(b"\x00" + data).digest()
 
 
 def node_hash(left: bytes, right: bytes) -> bytes:
-    return sha256(NODE_PREFIX + left + right).digest()
-
-
-def _hash_each(messages: Sequence[bytes], prefix: bytes) -> list[bytes]:
-    return [sha256(prefix + message).digest() for message in messages]
+    return sha256(b"\x01" + left + right).digest()
 
 
 class Tree:
@@ -30,7 +23,7 @@ class Tree:
     def __init__(self, size: int = 0, peaks: Iterable[bytes] = ()) -> None:
         self.size, self.peaks = size, list(peaks)
 
-    def extend(self, leaf_hashes: Sequence[bytes], hash_each: HashEach = _hash_each) -> None:
+    def extend(self, leaf_hashes: Sequence[bytes]) -> None:
         """Pairs the new nodes level by level. An old peak joins from the left, and a node left over is a new peak."""
         level, old_nodes, new_peaks = leaf_hashes, self.size, []
         while level:
@@ -39,7 +32,7 @@ class Tree:
             if len(level) % 2:
                 new_peaks.append(level[-1])
             nodes = iter(level)
-            level = hash_each([left + right for left, right in zip(nodes, nodes, strict=False)], NODE_PREFIX)
+            level = [sha256(b"\x01" + left + right).digest() for left, right in zip(nodes, nodes, strict=False)]
             old_nodes //= 2
         self.peaks += reversed(new_peaks)
         self.size += len(leaf_hashes)

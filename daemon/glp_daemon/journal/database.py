@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 import apsw
 
+from glp_daemon.journal.files import READABLE_BY_GROUP
 from glp_migrations.runner import APPLICATION_ID, latest_version, migrate, schema_version
 from glp_schema.errors import CannotCheck
 
@@ -65,8 +66,6 @@ def open_for_reading(path: Path, *, is_frozen: bool = False) -> apsw.Connection:
 
 def open_for_writing(path: Path) -> apsw.Connection:
     """The one writing connection, on a database that is created or migrated as needed."""
-    from glp_daemon.journal.files import READABLE_BY_GROUP  # here, so that verify's helper starts sooner
-
     if not path.exists():
         # SQLite gives the WAL files the mode of the database.
         path.touch(READABLE_BY_GROUP)

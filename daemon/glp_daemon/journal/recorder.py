@@ -10,12 +10,11 @@ from glp_daemon.journal.redaction import Redactor
 from glp_daemon.journal.writer import Journal, StoredBody
 from glp_daemon.protocol.canonical import canonical
 from glp_daemon.protocol.exact_json import parse, table
-from glp_schema.chain import body_hash, payload_digest, payload_key
+from glp_schema.chain import SALT_BYTES, body_hash, payload_digest, payload_key
 from glp_schema.config.bodies import BodiesConfig
 from glp_schema.entry import Body, Entry
 
 SMALL_BODY_BYTES = 64 * 1024
-SALT_BYTES = 16
 # From here on, hashing is worth a thread: it releases the interpreter for other calls.
 THREAD_FROM_BYTES = 2 * 1024 * 1024
 # Redaction paths are followed in Python, which takes far longer than hashing.

@@ -5,11 +5,10 @@
 8     people's signatures (signatures/check.py)
 9-12  keys, checkpoints, anchors and time stamps (proof/vouching.py)
 13    what lies between segments (joints.py)
-
-verify_quick.py takes steps 1 to 4 and 7 in batches, as far as all is well.
 """
 
 from collections.abc import Container
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from itertools import islice
 from pathlib import Path
@@ -18,8 +17,7 @@ import apsw
 
 from glp_daemon.journal.database import DamagedDatabase, open_for_reading
 from glp_daemon.journal.joints import Joints, check_joints
-from glp_daemon.journal.verify_chain import ChainWalk, Progress, stray_bodies
-from glp_daemon.journal.verify_quick import passes_quickly
+from glp_daemon.journal.verify_chain import ChainWalk, Progress, chain_start, stray_bodies
 from glp_daemon.journal.verify_storage import head_problems, integrity_problems, read_heads, schema_problems
 from glp_daemon.proof.outside import Outside
 from glp_daemon.proof.vouching import Vouching
@@ -103,17 +101,16 @@ def verify_files(joints: Joints, expected: Head | None, outside: Outside, progre
 def _verify(
     path: Path, erased: Container[int], expected: Head | None, vouching: Vouching, progress: Progress
 ) -> Verdict:
-    with closing(open_for_reading(path)) as database:
+    with closing(open_for_reading(path)) as database, ThreadPoolExecutor(1) as other_core:
         # The head is read before the entries, so that it cannot be ahead of them while a daemon writes.
         heads, problems = read_heads(path, expected)
-        walk, has_passed = ChainWalk(database, erased, progress), False
+        integrity = other_core.submit(integrity_problems, path)
+        walk = ChainWalk(database, Head(), erased, progress)
         try:
             with database:  # one snapshot for all the steps
-                walk.begin()
-                if tree := vouching.begin(database, walk.tip.seq + 1):
-                    walk.take_leaves = tree.take
-                has_passed = passes_quickly(path, database, walk.tip, erased, walk.advance)
-                problems = [*islice(walk.problems(), MAX_PROBLEMS), *problems]
+                walk.tip = chain_start(database)
+                tree = vouching.begin(database, walk.tip.seq + 1)
+                problems = [*islice(walk.problems(tree.take if tree else lambda leaves: None), MAX_PROBLEMS), *problems]
                 problems += stray_bodies(database)
                 for source, head in heads.items():
                     problems += head_problems(database, head, source)
@@ -122,8 +119,7 @@ def _verify(
                 vouching.end(database)
         except (apsw.Error, UnicodeDecodeError) as error:
             problems.append(Problem("database", f"The database is damaged: {error}.", None, walk.last_good))
-    if not has_passed:
-        problems += integrity_problems(path)
+        problems += integrity.result()
     if not walk.count and not problems:
         raise CannotCheck(f"{path} holds no entries.", "Give the path of a journal that a daemon has written.")
     return Verdict(not problems, walk.count, walk.tip, problems)

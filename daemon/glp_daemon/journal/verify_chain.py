@@ -1,17 +1,16 @@
-"""Steps 1 to 4 of `verify`: the chain and the bodies."""
+"""Steps 1 to 4 of `verify`: the chain and the bodies. Hashes are spelt out here, since each call costs."""
 
 from collections.abc import Callable, Container, Iterator
+from hashlib import sha256
 
 import apsw
 import msgspec
 
-from glp_schema.chain import Head, body_hash, entry_hash
+from glp_schema.chain import Head, body_hash
 from glp_schema.control.trail import Problem
-from glp_schema.merkle import leaf_hash
 from glp_schema.segments import SEGMENT_START
 
 BATCH = 20_000
-LOWEST_SEQ = -(2**63)
 
 Progress = Callable[[int, int], None]
 
@@ -47,40 +46,28 @@ def chain_start(database: apsw.Connection) -> Head:
 class ChainWalk:
     """Steps 1 to 4, on each entry in turn."""
 
-    def __init__(self, database: apsw.Connection, erased: Container[int], progress: Progress) -> None:
+    def __init__(self, database: apsw.Connection, start: Head, erased: Container[int], progress: Progress) -> None:
         self._database, self._erased, self._progress = database, erased, progress
-        self.count, self.tip, self._total = 0, Head(), 0
+        self.count, self.tip = 0, start
         self.last_good: int | None = None
-        self.take_leaves: Callable[[list[bytes]], None] = lambda leaves: None
 
-    def begin(self) -> None:
-        self.tip = chain_start(self._database)
-        self._total = (self._database.execute("SELECT max(seq) FROM journal").get or 0) - self.tip.seq
-
-    def advance(self, tip: Head, leaves: list[bytes]) -> None:
-        """Goes past entries that verify_quick.py has passed."""
-        self.tip, self.count = tip, self.count + len(leaves)
-        self.take_leaves(leaves)
-        if self.count % BATCH < len(leaves):
-            self._progress(self.count, self._total)
-
-    def problems(self) -> Iterator[Problem]:
-        """Of the entries that are left. Their Merkle leaves go to `take_leaves`, so that they are read only once."""
+    def problems(self, take_leaves: Callable[[list[bytes]], None]) -> Iterator[Problem]:
+        """The Merkle leaves go to `take_leaves`, so that the entries are read only once."""
+        total = (self._database.execute("SELECT max(seq) FROM journal").get or 0) - self.tip.seq
         decode = msgspec.json.Decoder(_Links).decode
         rows = self._database.execute(
             "SELECT seq, CAST(entry AS BLOB), entry_hash, CAST(salt AS BLOB), CAST(content AS BLOB)"
-            " FROM journal LEFT JOIN bodies USING (seq) WHERE seq >= ? ORDER BY seq",
-            (self.tip.seq + 1 if self.count else LOWEST_SEQ,),
+            " FROM journal LEFT JOIN bodies USING (seq) ORDER BY seq"
         )
-        last_seq, last_hash, last_is_sound = self.tip.seq, self.tip.entry_hash, True
+        last_seq, last_hash, last_is_sound, count = self.tip.seq, self.tip.entry_hash, True, 0
         leaves: list[bytes] = []
         try:
             for seq, text, stored_hash, salt, content in rows:
-                self.count += 1
-                if self.count % BATCH == 0:
-                    self.take_leaves(leaves)
+                count += 1
+                if count % BATCH == 0:
+                    take_leaves(leaves)
                     leaves = []
-                    self._progress(self.count, self._total)
+                    self._progress(count, total)
                 # 1. The numbers run on from 1, or from the segment before.
                 if seq != last_seq + 1:
                     span = f"Entry {seq - 1} is" if seq == last_seq + 2 else f"Entries {last_seq + 1} to {seq - 1} are"
@@ -89,8 +76,8 @@ class ChainWalk:
                     last_is_sound = False
                 # 2. The entry has the hash stored beside it, and stands at its own number.
                 try:
-                    links = decode(text) if entry_hash(text) == stored_hash else None
-                    leaves.append(leaf_hash(text))
+                    links = decode(text) if sha256(text).hexdigest() == stored_hash else None
+                    leaves.append(sha256(b"\x00" + text).digest())
                 except (msgspec.DecodeError, UnicodeDecodeError, TypeError, RecursionError):
                     links = None
                 if links is None:
@@ -108,10 +95,10 @@ class ChainWalk:
                         fate = "is missing" if found is None else "was altered" if committed else "was added"
                         yield self._problem("body", seq, f"The body of entry {seq} {fate}.")
                 last_seq, last_hash, last_is_sound = seq, stored_hash, links is not None and links.seq == seq
-            self.take_leaves(leaves)
+            take_leaves(leaves)
         finally:
-            self.tip = Head(str(last_hash), last_seq)
-            self._progress(self._total, self._total)
+            self.count, self.tip = count, Head(str(last_hash), last_seq)
+            self._progress(total, total)
 
     def _broken_link(self, seq: int) -> Problem:
         if seq == 1:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import apsw
 
-from glp_daemon.proof.digests import sha256_each
 from glp_daemon.proof.records import checkpoint_at_or_after, details
 from glp_schema.control.trail import Problem
 from glp_schema.merkle import Tree
@@ -64,11 +63,11 @@ class TreeWalk:
         taken = 0
         while (claim := self._next) and not self.problem and claim.size <= self.tree.size + len(leaves) - taken:
             more = max(claim.size - self.tree.size, 0)
-            self.tree.extend(leaves[taken : taken + more], sha256_each)
+            self.tree.extend(leaves[taken : taken + more])
             taken += more
             self._compare(claim)
             self._next = next(self._claims, None)
-        self.tree.extend(leaves[taken:], sha256_each)
+        self.tree.extend(leaves[taken:])
 
     def _compare(self, claim: Claim) -> None:
         is_same = (claim.origin, claim.size, claim.root) == (self.origin, self.tree.size, self.tree.root())

@@ -113,6 +113,8 @@ def test_a_swap_is_located(journal, pair):
         "DELETE FROM bodies WHERE seq = 7",
         "UPDATE bodies SET content = '{}' WHERE seq = 7",
         "UPDATE bodies SET salt = 1 WHERE seq = 7",
+        "UPDATE bodies SET salt = CAST(salt || '{' AS BLOB), content = substr(content, 2) WHERE seq = 7",
+        "UPDATE bodies SET salt = CAST(salt || content AS BLOB), content = '' WHERE seq = 7",
     ],
 )
 def test_a_deleted_or_altered_body_is_located(journal, statement):
@@ -155,6 +157,16 @@ def test_an_index_that_hides_a_call_under_the_right_definition_fails(journal, tm
     with closing(apsw.Connection(str(copy))) as database:
         assert database.execute("SELECT count(*) FROM calls WHERE tool = 'lab__write_cell'").get == LAST // 2 - 1
     assert {problem.check for problem in verify_journal(copy).problems} == {"database"}
+
+
+def test_an_entry_or_a_head_that_is_nested_very_deeply_is_a_finding(journal, tmp_path):
+    copy, deep = copy_journal(journal, tmp_path), '{"x":' + "[" * 100_000
+    copy.with_suffix(".head").write_text(deep)
+    with unguarded(copy) as database:
+        database.create_scalar_function("json_extract", lambda *_: None, deterministic=True)  # SQLite's refuses it
+        row = (LAST + 1, deep, hashlib.sha256(deep.encode()).hexdigest())
+        database.execute("INSERT INTO journal VALUES (?, ?, ?)", row)
+    assert {"hash", "head"} <= {problem.check for problem in verify_journal(copy).problems}
 
 
 def test_a_missing_head_file_fails(journal, tmp_path):
