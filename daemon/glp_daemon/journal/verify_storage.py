@@ -60,7 +60,9 @@ def integrity_problems(path: Path) -> list[Problem]:
     """7. SQLite finds its pages sound and each index complete."""
     try:
         with closing(open_for_reading(path)) as database:
-            findings = [text for (text,) in database.execute("PRAGMA integrity_check(10)") if text != "ok"]
+            # The whole check leaves out the list of free pages if SQLite happens to list a view first.
+            checks = "PRAGMA integrity_check(10); PRAGMA integrity_check(sqlite_schema)"
+            findings = list(dict.fromkeys(text for (text,) in database.execute(checks) if text != "ok"))
     except apsw.Error as error:
         findings = [str(error)]
     return [Problem("database", f"The database is damaged: {finding}.") for finding in findings]

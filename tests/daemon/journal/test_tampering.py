@@ -159,6 +159,13 @@ def test_an_index_that_hides_a_call_under_the_right_definition_fails(journal, tm
     assert {problem.check for problem in verify_journal(copy).problems} == {"database"}
 
 
+def test_a_damaged_list_of_free_pages_fails(journal, tmp_path):
+    changed = bytearray(journal.read_bytes())
+    changed[39] += 1  # their number, in the file's header
+    (copy := copy_journal(journal, tmp_path)).write_bytes(changed)
+    assert ["Freelist" in problem.message for problem in verify_journal(copy).problems] == [True]
+
+
 def test_an_entry_or_a_head_that_is_nested_very_deeply_is_a_finding(journal, tmp_path):
     copy, deep = copy_journal(journal, tmp_path), '{"x":' + "[" * 100_000
     copy.with_suffix(".head").write_text(deep)
