@@ -50,6 +50,10 @@ class Signed(msgspec.Struct, frozen=True):
     note: str
     tree: TreeState
 
+    @property
+    def origin(self) -> str:
+        return self.note.partition("\n")[0]
+
 
 class Inherited(msgspec.Struct, frozen=True):
     """Entries that a starting daemon found unsigned. It signs them without having seen them written."""

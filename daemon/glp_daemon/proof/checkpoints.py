@@ -13,7 +13,7 @@ from glp_daemon.durable import write_durably
 from glp_daemon.proof.growth import Altered, first_seq, grow
 from glp_daemon.proof.keyring import Keyring, new_origin
 from glp_daemon.proof.last_written import LastWritten
-from glp_daemon.proof.records import IS_WORK, checkpoint_at_or_after, last_detail
+from glp_daemon.proof.records import checkpoint_at_or_after, first_work, last_detail
 from glp_schema.entry import system_event
 from glp_schema.errors import GlpError
 from glp_schema.notes import BadEvidence, Checkpoint, Note
@@ -39,11 +39,7 @@ class Checkpoints:
         return self.last.tree.size if self.last else 0
 
     def has_unsigned_work(self) -> bool:
-        return self._is_work_between(self.size, self._store.tip.seq)
-
-    def _is_work_between(self, after: int, up_to: int) -> bool:
-        work = f"SELECT 1 FROM journal WHERE seq > ? AND seq <= ? AND {IS_WORK} LIMIT 1"
-        return bool(self._store.database.execute(work, (after, up_to)).get)
+        return first_work(self._store.database, self.size, self._store.tip.seq) is not None
 
     def is_segment_unsigned(self) -> bool:
         """Whether the live segment still lacks the checkpoint that its tree starts from."""
@@ -63,8 +59,8 @@ class Checkpoints:
                 Note.parse(recorded.note).signer(self._keyring.keys)
             found = [each for each in (self._read_file(), recorded) if each]
             self.last = max(found, key=lambda each: each.tree.size, default=None)
-            if recorded and self.last and self._origin(self.last) != self._origin(recorded):
-                self.last = recorded if self._origin(self.last) in self._retired_origins() else self.last
+            if recorded and self.last and self.last.origin != recorded.origin:
+                self.last = recorded if self.last.origin in self._retired_origins() else self.last
             if self.last is None:
                 return
             checkpoint, tree = Checkpoint.parse(Note.parse(self.last.note).text), self.last.tree
@@ -103,7 +99,7 @@ class Checkpoints:
     async def _continued(self, origin: str) -> list[TreeState]:
         if self.last is None or self.is_segment_unsigned():
             self._load()
-        if self.last and self._origin(self.last) != origin:
+        if self.last and self.last.origin != origin:
             raise Altered("The last checkpoint is of another trail than the journal's key: the journal was replaced.")
         start, is_unsigned = self._store.start, self.is_segment_unsigned()
         # What was signed after a backup may be unknown here, and a new tree cannot contradict it.
@@ -121,7 +117,7 @@ class Checkpoints:
 
     async def _record_inherited(self, after: int) -> None:
         """Nothing shows that a daemon wrote these entries, so the checkpoint that covers them also says so."""
-        if self._is_work_between(after, self._found_at_start):
+        if first_work(self._store.database, after, self._found_at_start):
             detail = msgspec.to_builtins(Inherited(after + 1, self._found_at_start))
             entry = system_event("checkpoint/inherited", subject=INHERITED_SUBJECT, detail=detail)
             await self._daemon.recorder.record(entry)
@@ -150,10 +146,6 @@ class Checkpoints:
     def _retired_origins(self) -> set[str]:
         names = [key.name for key in self._keyring.keys]
         return set(names) - set(names[-1:])
-
-    @staticmethod
-    def _origin(signed: Signed) -> str:
-        return signed.note.partition("\n")[0]
 
     def _read_file(self) -> Signed | None:
         try:

@@ -6,13 +6,16 @@ from typing import Generic, TypeVar
 import apsw
 import msgspec
 
+from glp_schema.chain import MAX_SAFE_INTEGER
 from glp_schema.notes import BadEvidence, VerifierKey
 from glp_schema.sealing import CHECKPOINT_SUBJECT, KEYS_SUBJECT, KeyRecord, Keys, Signed
 
 T = TypeVar("T")
 
-# The entries that only record signing and anchoring. They alone never call for another checkpoint.
-IS_WORK = "coalesce(subject <> 'checkpoint' AND subject NOT GLOB 'anchor/*', 1)"
+_FIRST_WORK = (
+    "SELECT seq FROM journal WHERE seq > ? AND seq <= ?"
+    " AND coalesce(subject <> 'checkpoint' AND subject NOT GLOB 'anchor/*', 1) LIMIT 1"
+)
 
 
 class _Holder(msgspec.Struct, Generic[T]):
@@ -41,6 +44,12 @@ def last_detail(database: apsw.Connection, subject: str, kind: type[T]) -> T | N
             for seq, entry in list(database.execute(last, (subject,))):
                 return detail_of(seq, entry, kind)
     return None
+
+
+def first_work(database: apsw.Connection, after: int, up_to: int = MAX_SAFE_INTEGER) -> int | None:
+    """The first entry that does not only record signing or anchoring. Those alone never call for another checkpoint."""
+    seq: int | None = database.execute(_FIRST_WORK, (after, up_to)).get
+    return seq
 
 
 def key_records(database: apsw.Connection) -> tuple[KeyRecord, ...]:

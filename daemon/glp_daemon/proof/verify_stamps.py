@@ -6,7 +6,7 @@ from pathlib import Path
 
 import apsw
 
-from glp_daemon.proof.records import IS_WORK, details
+from glp_daemon.proof.records import details, first_work
 from glp_daemon.proof.verify_tree import STAMPED, Claim
 from glp_schema.config.proof import AnchorConfig
 from glp_schema.control.trail import Problem
@@ -16,7 +16,6 @@ from glp_schema.sealing import ANCHOR_SUBJECT, Anchored
 DAY_SECONDS = 24 * 3600
 
 _SUBJECTS = "SELECT DISTINCT subject FROM journal WHERE subject GLOB 'anchor/*'"
-_FIRST_WORK = f"SELECT seq, entry ->> '$.timestamp' FROM journal WHERE seq > ? AND seq <= ? AND {IS_WORK} LIMIT 1"
 
 
 @dataclass
@@ -61,7 +60,8 @@ class Stamps:
     def _judge_wait(self, database: apsw.Connection, name: str, claim: Claim, time: datetime) -> None:
         """Whoever rewrites the trail can have it stamped again, but only with the day on which they did."""
         config, after = self.anchors[name], self.checked[name][0].size if name in self.checked else 0
-        for seq, written in database.execute(_FIRST_WORK, (after, claim.size)).fetchall():
+        if seq := first_work(database, after, claim.size):
+            written = database.execute("SELECT entry ->> '$.timestamp' FROM journal WHERE seq = ?", (seq,)).get
             try:
                 wait = (time - datetime.fromisoformat(str(written))).total_seconds()
             except (ValueError, TypeError):

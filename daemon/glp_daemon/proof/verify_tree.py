@@ -43,7 +43,7 @@ def recorded_start(database: apsw.Connection, first: int) -> Start | None:
     found = checkpoint_at_or_after(database, first - 1)
     if found is None or found[1].tree.size != first - 1:
         return None
-    return Start(found[1].note.partition("\n")[0], found[1].tree.tree())
+    return Start(found[1].origin, found[1].tree.tree())
 
 
 class TreeWalk:

@@ -9,7 +9,7 @@ from glp_daemon.journal.trail import read_start
 from glp_daemon.proof.anchors import open_anchor
 from glp_daemon.proof.assurance import describe, describe_inherited
 from glp_daemon.proof.outside import Outside
-from glp_daemon.proof.records import IS_WORK, details, key_records, verifier_keys
+from glp_daemon.proof.records import details, first_work, key_records, verifier_keys
 from glp_daemon.proof.verify_stamps import Stamps
 from glp_daemon.proof.verify_tree import ANCHORED, RECORDED, SAVED, Claim, Start, TreeWalk, recorded_start
 from glp_schema.control.trail import Assurance, Problem
@@ -88,8 +88,7 @@ class Vouching:
             self._inherited += [each for _, each in details(database, INHERITED_SUBJECT, Inherited)]
         except BadEvidence as error:
             self._fault(RECORDED, error.cause)
-        work = f"SELECT seq FROM journal WHERE seq > ? AND {IS_WORK} LIMIT 1"
-        self._unsigned_work = self._unsigned_work or database.execute(work, (assurance.signed_to,)).get
+        self._unsigned_work = self._unsigned_work or first_work(database, assurance.signed_to)
 
     def conclude(self, last: int) -> Assurance:
         """Raises `CannotCheck` where something that was asked for could not be compared."""
