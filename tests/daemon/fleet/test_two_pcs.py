@@ -183,6 +183,7 @@ def test_the_database_itself_refuses(world, who, statement, refusal):
         ("UPDATE entries SET tool = 'hidden' WHERE tool = 'lab__fail'", "searched were altered"),
         ("DELETE FROM entries WHERE tool = 'lab__fail'", "missing"),
         ("DELETE FROM bodies", "is missing"),
+        ("UPDATE bodies SET salt = salt || content, content = ''", "was altered"),
         (
             "DO $$ BEGIN EXECUTE 'CREATE OR REPLACE VIEW calls AS '"
             " || rtrim(pg_get_viewdef('calls'), ';') || ' AND seq > 20'; END $$",
