@@ -145,6 +145,8 @@ async def _streamed(context: Context, request: Request, group: str | None) -> Re
     async def send(piece: Any) -> None:
         await send_piece(context, piece[0])
 
+    context.detail = {"until": request.until} | ({"since": request.since} if request.since else {})
+    await context.record()  # before any of it leaves
     only = group and group.strip().lower()
     return await run_in_process(stream_review, context.daemon.journal.store.path, request, only, progress=send)
 

@@ -103,6 +103,15 @@ def test_a_listing_holds_nothing_of_another_unit_or_a_higher_class(worked, metho
     assert [word for word in ("SECRET", "hr__", "gone__", worked.hidden_approval) if word in seen] == []
 
 
+def test_a_streamed_review_holds_nothing_of_another_unit_or_a_higher_class(worked):
+    def sent(person):
+        with client_of(worked, person) as client:
+            client.call(review.REVIEW, review.ReviewParams(stream=True), (pieces := []).append)
+        return [word for word in ("lab__", "hr__", "SECRET") if word in "".join(pieces)]
+
+    assert (sent("auditor"), sent("ada")) == (["lab__"], ["lab__", "hr__", "SECRET"])
+
+
 @pytest.mark.parametrize("method", BY_NUMBER, ids=lambda method: method.name)
 def test_a_hidden_entry_is_answered_like_one_that_is_not_there(worked, method):
     def error(seq):

@@ -76,3 +76,14 @@ def test_a_flag_on_a_call_stands_until_that_call_is_closed(lab):
         assert [each.state for each in refusals().findings] == ["flagged", "closed"]
         client.call(NOTE, NoteParams(action="close", comment="Ada has explained it", call=first))
         assert [each.state for each in refusals().findings] == ["closed", "closed"]
+
+
+def test_a_streamed_review_is_on_the_trail_before_any_finding_is_read(lab):
+    lab.start().host().call("lab__delete_sheet", **WHY)
+    pieces = []
+    with client_of(lab, None) as client:
+        review = client.call(REVIEW, ReviewParams(since="2020-01-01", stream=True), pieces.append)
+    [entry] = lab.entries(method="glp/review")
+    assert "lab__delete_sheet" in "".join(pieces)
+    assert entry["seq"] <= review.as_of
+    assert entry["detail"] == {"since": review.since, "until": review.until}
