@@ -10,6 +10,7 @@ Whoever opens the journal for writing finishes steps 3 and 4.
 
 import shutil
 from collections.abc import Iterable
+from contextlib import closing, suppress
 from typing import Any
 
 import apsw
@@ -17,10 +18,12 @@ import msgspec
 
 from glp_daemon.durable import sync, write_durably
 from glp_daemon.journal.clock import now_and_offset
-from glp_daemon.journal.database import open_for_writing
+from glp_daemon.journal.database import open_for_reading, open_for_writing
 from glp_daemon.journal.files import READABLE_BY_GROUP, StateFolder, head_bytes, head_path, journal_files, make_folder
 from glp_schema.chain import Head, body_hash, decode_entry, encode_entry, entry_hash
 from glp_schema.entry import FORMAT_VERSION, Entry
+from glp_schema.errors import CannotCheck
+from glp_schema.sealing import KEYS_SUBJECT
 from glp_schema.segments import SEGMENT_START, SegmentStart, carried_digest
 from glp_schema.signature import SIGNATURE_SUBJECT
 
@@ -60,6 +63,7 @@ class Draft:
 
     def begin(self, entry: Entry, start: SegmentStart, after: Head) -> Head:
         """Writes `entry` as the segment's first."""
+        self._recover_keys()
         hashes = self._database.execute("SELECT entry_hash FROM carried ORDER BY seq")
         start.carried, start.carried_sha256 = carried_digest(each for (each,) in hashes)
         start.state_lost = self.state_lost
@@ -87,6 +91,21 @@ class Draft:
     def discard(self) -> None:
         self._database.close()
         shutil.rmtree(self._path, ignore_errors=True)
+
+    def _recover_keys(self) -> None:
+        """Without the record of the signing keys, no earlier segment would verify again.
+
+        No other lost state is taken from an earlier segment: it might bring back what was revoked since.
+        """
+        query = f"SELECT {_COPIED} FROM state WHERE subject = ?"
+        for path in reversed(self._folder.closed_segments().values()):
+            if self.state(KEYS_SUBJECT):
+                return
+            with (
+                suppress(CannotCheck, apsw.Error, UnicodeDecodeError),
+                closing(open_for_reading(path, is_frozen=True)) as source,
+            ):
+                self._copy(source.execute(query, (KEYS_SUBJECT,)))
 
     def _copy(self, rows: Iterable[Any]) -> None:
         insert = "INSERT OR IGNORE INTO carried VALUES (?, CAST(? AS TEXT), ?, ?, CAST(? AS TEXT))"

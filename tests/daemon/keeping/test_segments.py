@@ -9,6 +9,7 @@ import pytest
 
 from glp_daemon.journal.trail import open_trail
 from glp_daemon.journal.verify import verify_journal
+from glp_schema.sealing import KEYS_SUBJECT
 from tests.support.host import succeeded
 from tests.support.journals import unguarded
 from tests.support.keeping import WHY, close_segment, write
@@ -165,6 +166,22 @@ def test_a_trail_too_broken_to_start_goes_on_in_a_segment_that_names_the_break(l
     assert "changed after it was set aside" in lab.cli("verify", status=1).stdout
     close_segment(lab, ticket="DEV-18")
     lab.cli("verify")
+
+
+@pytest.mark.parametrize("damage", ["no database", "record of keys"])
+def test_sound_segments_still_verify_by_their_key_after_a_later_one_lost_its_record_of_keys(lab, damage):
+    key = lab.start().cli("key").stdout.strip()
+    saved = lab.folder / "saved"
+    saved.write_text(lab.cli("checkpoint").stdout)
+    close_segment(lab)
+    lab.stop()
+    if damage == "no database":
+        lab.journal.write_bytes(b"no database" * 500)
+    else:
+        run_sql("journal.db", f"UPDATE carried SET entry_hash = 'x' WHERE subject = '{KEYS_SUBJECT}'")(lab.state_dir)
+    lab.cli(*CLOSE, "--config", lab.config_file, "--ticket", "DEV-17")
+    lab.start().cli("checkpoint")
+    assert "Segment 2 is recorded as BROKEN" in lab.cli("verify", "--key", key, "--checkpoint", saved).stdout
 
 
 def test_in_the_regulated_profile_going_on_from_a_break_takes_two_people_with_a_daemon_or_without():
