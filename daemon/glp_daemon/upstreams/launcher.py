@@ -123,10 +123,10 @@ def _readable_on_exit(pid: int) -> int:
 def _signal_all(group: int, number: int) -> None:
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(group, number)
-    for status in Path("/proc").glob("[0-9]*/status"):
+    for pid in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208 - a glob raises when a process ends under it
         with suppress(OSError):
-            if b"\nPPid:\t%d\n" % os.getpid() in status.read_bytes():
-                os.kill(int(status.parent.name), number)
+            if b"\nPPid:\t%d\n" % os.getpid() in Path("/proc", pid, "status").read_bytes():
+                os.kill(int(pid), number)
 
 
 def _any_child_left() -> bool:
