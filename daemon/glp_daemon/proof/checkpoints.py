@@ -5,7 +5,7 @@ rolled back then cannot make the key sign a second history.
 """
 
 import asyncio
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import msgspec
 
@@ -68,9 +68,17 @@ class Checkpoints:
                 raise BadEvidence("Its tree is not the one that was signed.")
         except BadEvidence as error:
             raise Altered(f"The last checkpoint was tampered with. {error.cause}") from None
-        found_hash = self._store.database.execute("SELECT entry_hash FROM journal WHERE seq = ?", (tree.size,)).get
-        if found_hash != tree.entry_hash and not self.is_segment_unsigned():
+        if self._hash_of(tree.size) != tree.entry_hash and not self.is_segment_unsigned():
             raise Altered(f"Entry {tree.size} was signed, and is now gone or another: the journal was replaced or cut.")
+
+    def _hash_of(self, seq: int) -> str | None:
+        """A segment's first checkpoint ends just before it, at the entry whose hash its first entry holds."""
+        database = self._store.database
+        if seq == first_seq(self._store) - 1:
+            found = database.execute("SELECT entry ->> '$.prev_hash' FROM journal WHERE seq = ?", (seq + 1,))
+        else:
+            found = database.execute("SELECT entry_hash FROM journal WHERE seq = ?", (seq,))
+        return cast(str | None, found.get)
 
     async def sign(self) -> Signed:
         """Signs up to the tip. Raises `Altered` instead of signing what is not the daemon's own."""

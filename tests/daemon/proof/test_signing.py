@@ -124,6 +124,30 @@ def test_the_tree_runs_on_across_segments_and_each_file_verifies_alone(lab, tmp_
     assert "not here" in lab.cli("verify", alone, "--single-segment", "--checkpoint", saved, status=2).stderr
 
 
+@pytest.mark.parametrize("is_restored", [False, True], ids=["closed", "restored"])
+def test_a_crash_after_a_segments_first_checkpoint_is_not_taken_for_a_cut_journal(lab, is_restored):
+    # Signing stops at this obstacle, once it has recorded the checkpoint that ends just before the segment.
+    obstacle = lab.state_dir / "private/.last-checkpoint.json.new"
+    write(lab.start())
+    if is_restored:
+        lab.cli("backup", "--out", lab.folder / "backup")
+        write(lab)
+        lab.stop()
+        lab.cli("restore", lab.folder / "backup", "--config", lab.config_file, "--reason", "The disk failed")
+        obstacle.mkdir()
+        lab.start()
+    else:
+        obstacle.mkdir()
+        lab.cli(*CLOSE)
+    wait_for(lambda: lab.entries(method="checkpoint/signed"))
+    lab.kill()
+    obstacle.rmdir()
+    assert succeeded(write(lab.start()))
+    lab.cli("checkpoint")
+    assert lab.json("verify")["ok"]
+    assert len(lab.entries(method="key/rotated")) == is_restored
+
+
 def test_after_a_restore_the_old_origin_signs_nothing_more(lab):
     write(lab.start())
     key = save(lab, "key", "key")
