@@ -11,6 +11,7 @@ import msgspec
 from glp_client.terminal import print_fields, printable
 from glp_schema.control.approvals import Decision, HeldCall
 from glp_schema.periods import local_time
+from glp_schema.shapes import UNDECODABLE
 
 # Matching lines takes time by the square of their number.
 MAX_MATCHED_LINES = 3000
@@ -80,7 +81,7 @@ def decided_text(decision: Decision) -> str:
 def indented(payload: str) -> str:
     try:
         return msgspec.json.format(payload)
-    except (msgspec.DecodeError, RecursionError):  # such as a lone surrogate, which is shown as it is stored
+    except UNDECODABLE:  # such as a lone surrogate, which is shown as it is stored
         return payload
 
 

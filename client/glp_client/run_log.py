@@ -14,6 +14,7 @@ import rfc8785
 
 from glp_schema.chain import GENESIS_HASH
 from glp_schema.errors import GlpError
+from glp_schema.shapes import UNDECODABLE
 
 
 def check_run_log(file: IO[bytes]) -> tuple[int, str]:
@@ -24,7 +25,7 @@ def check_run_log(file: IO[bytes]) -> tuple[int, str]:
         try:
             line = json.loads(text.removeprefix(codecs.BOM_UTF8))
             is_sound = line.pop("entry_hash") == (own_hash := _hash(line)) and line["prev_hash"] == last_hash
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        except (LookupError, TypeError, AttributeError, *UNDECODABLE):
             is_sound = False
         if not is_sound:
             cause = f"Run {count} in {file.name} is cut or altered, or the one before it was removed."

@@ -82,21 +82,13 @@ class Shim:
 
     def _pass_oversized(self, start: bytes, host: BinaryIO) -> None:
         """The daemon refuses and records it. It passes in pieces, so that it costs no more memory here."""
-        piece, end = start, b""
         try:
-            daemon: socket.socket | Unreachable = self._daemon or self._connect()
+            daemon = self._daemon or self._connect()
         except Unreachable as error:
-            daemon = error
-        while piece:
-            end = (end + piece[-wire.LINE_END_BYTES :])[-wire.LINE_END_BYTES :]
-            if not isinstance(daemon, Unreachable):
-                with suppress(OSError):  # the line break, which waits until the id is known, finds that out too
-                    daemon.sendall(piece.removesuffix(b"\n"))
-            piece = b"" if piece.endswith(b"\n") else host.readline(BUFFER_BYTES)
-        requests = _request_by_its_id(start[: wire.LINE_END_BYTES] + end)
+            self._answer_unsent(_read_oversized(start, host, None), error)
+            return
+        requests = _read_oversized(start, host, daemon)
         try:
-            if isinstance(daemon, Unreachable):
-                raise daemon
             self._send(daemon, b"\n", requests)
         except Unreachable as error:
             self._answer_unsent(requests, error)
@@ -215,6 +207,18 @@ class Shim:
                 daemon.shutdown(socket.SHUT_WR)
             reader.join()
         return 0 if reader else 1
+
+
+def _read_oversized(start: bytes, host: BinaryIO, daemon: socket.socket | None) -> Requests:
+    """Reads the line to its end. The daemon, if there is one, gets all but the line break."""
+    piece, end = start, b""
+    while piece:
+        end = (end + piece[-wire.LINE_END_BYTES :])[-wire.LINE_END_BYTES :]
+        if daemon is not None:
+            with suppress(OSError):  # the line break, which waits until the id is known, finds that out too
+                daemon.sendall(piece.removesuffix(b"\n"))
+        piece = b"" if piece.endswith(b"\n") else host.readline(BUFFER_BYTES)
+    return _request_by_its_id(start[: wire.LINE_END_BYTES] + end)
 
 
 def _request_by_its_id(line: bytes) -> Requests:

@@ -11,6 +11,7 @@ import msgspec
 from glp_daemon.access.people import account_name, account_uid
 from glp_schema.config import Config
 from glp_schema.errors import GlpError
+from glp_schema.shapes import UNDECODABLE
 
 ROOT = 0
 LAUNCHER_SECONDS = 60
@@ -92,6 +93,6 @@ def launcher_uid(path: str) -> int:
             launcher.connect(path)
             launcher.sendall(b"{}\n")
             return msgspec.json.decode(answer.readline(100), type=_Answer).uid
-    except (OSError, msgspec.DecodeError) as error:
+    except (OSError, *UNDECODABLE) as error:
         cause = error.strerror or error if isinstance(error, OSError) else "it ended without an answer"
         raise GlpError(f"launcher_socket: no launcher answers at {path} ({cause}).", _INSTALL) from None

@@ -11,6 +11,10 @@ from glp_schema.errors import GlpError, suggest
 
 T = TypeVar("T")
 
+# What decoding JSON or TOML raises for bad syntax, bytes that are no UTF-8, a number of thousands of digits,
+# a wrong shape, or nesting too deep to follow. Only in newer releases is msgspec's error a `ValueError`.
+UNDECODABLE = (ValueError, msgspec.DecodeError, RecursionError)
+
 _WORDS = {
     str: "text in quotes",
     int: "a whole number",

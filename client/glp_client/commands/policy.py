@@ -129,9 +129,11 @@ def _rule_cells(rule: "RuleRow") -> tuple[str, ...]:
 def _path(key: str) -> list[str]:
     import tomllib
 
+    from glp_schema.shapes import UNDECODABLE
+
     try:
         table: Any = tomllib.loads(f"{key.removeprefix('policy.')} = 0")
-    except (ValueError, RecursionError):
+    except UNDECODABLE:
         raise GlpError(
             f"`{key}` is not a key.", 'Write it as the file would: deny, or principals."a.b".deny.'
         ) from None
@@ -148,12 +150,14 @@ def _value(text: str) -> object:
 
     import msgspec
 
+    from glp_schema.shapes import UNDECODABLE
+
     try:
         return msgspec.json.decode(text)
-    except (msgspec.DecodeError, ValueError, RecursionError):
+    except UNDECODABLE:
         try:
             return tomllib.loads(f"value = {text}")["value"]
-        except (ValueError, RecursionError):
+        except UNDECODABLE:
             return text
 
 
@@ -162,10 +166,11 @@ def _policy_in(file: Path) -> dict[str, Any]:
     import tomllib
 
     from glp_daemon.named_files import read_text
+    from glp_schema.shapes import UNDECODABLE
 
     try:
         table = tomllib.loads(read_text(file, str(file)))
-    except (ValueError, RecursionError) as error:
+    except UNDECODABLE as error:
         raise GlpError(f"{file} is not valid TOML: {error}.", "Write it as the config's [policy].") from None
     is_config = not table or any(key in table for key in ("policy", "upstreams", "state_dir"))
     if not isinstance(policy := table.get("policy") if is_config else table, dict):

@@ -10,6 +10,7 @@ import msgspec
 from glp_client.hosts.files import Home, HostFile
 from glp_daemon.durable import sync
 from glp_schema.errors import GlpError
+from glp_schema.shapes import UNDECODABLE
 
 _RECORD = "undo.json"
 
@@ -68,7 +69,7 @@ def find_backups(store: Path, home: Home) -> list[Backup]:
     for path in sorted(store.glob(f"*/{_RECORD}"), reverse=True):
         try:
             backups.append(Backup(path.parent, msgspec.json.decode(path.read_bytes(), type=Record)))
-        except msgspec.DecodeError:
+        except UNDECODABLE:
             raise GlpError(f"{path} is damaged.", "Copy back the original beside it, then delete its folder.") from None
     return [backup for backup in backups if Path(backup.record.home) == home.folder.resolve()]
 

@@ -10,6 +10,7 @@ import msgspec
 from glp_client.importing.mapping import MAPPING, Left, Read
 from glp_daemon.named_files import read_bytes
 from glp_schema.errors import GlpError, suggest
+from glp_schema.shapes import UNDECODABLE
 
 Settings = dict[str, Any]
 
@@ -26,7 +27,7 @@ def read_old_config(path: Path) -> tuple[Settings, list[Settings]]:
         raise GlpError(f"{path} is not UTF-8 text.", "Save it again with the encoding UTF-8.") from None
     except UnicodeEncodeError:
         raise GlpError(f"{path} has an escape for half a character (\\ud800 to \\udfff).", "Remove it.") from None
-    except (ValueError, RecursionError) as error:
+    except UNDECODABLE as error:
         remedy = "Give the config.json that mcp-glp-audit-proxy runs with. It takes no comments or trailing commas."
         raise GlpError(f"{path} is not valid JSON: {error}.", remedy) from None
     if not isinstance(data, dict) or "principal" not in data:

@@ -7,6 +7,7 @@ import msgspec
 from glp_client.reports.words import Words
 from glp_schema.control.trail import Row
 from glp_schema.entry import SYSTEM
+from glp_schema.shapes import UNDECODABLE
 
 # A stored payload that is spelt like this comes with a space before it.
 _STAND_IN = re.compile(r'\{"(erased|withheld)":\{"size":(\d+)')
@@ -40,7 +41,7 @@ def members(payload: str | None) -> dict[str, str]:
     """An object's members, each as the JSON text that was recorded."""
     try:
         found = msgspec.json.decode(payload or "", type=dict[str, msgspec.Raw])
-    except (msgspec.DecodeError, RecursionError):
+    except UNDECODABLE:
         return {}
     return {name: str(value, "utf-8") for name, value in found.items()}
 
@@ -49,7 +50,7 @@ def result_text(payload: str | None) -> str:
     """What a tool said, where that is all text."""
     try:
         return "\n".join(block.text for block in msgspec.json.decode(payload or "", type=_Result).content)
-    except (msgspec.DecodeError, RecursionError):
+    except UNDECODABLE:
         return ""
 
 
@@ -59,7 +60,7 @@ def changed_settings(row: Row, body: str | None) -> list[tuple[str, str, str]]:
         return []
     try:
         changes = msgspec.json.decode(body or "", type=_Changes).difference
-    except (msgspec.DecodeError, RecursionError):
+    except UNDECODABLE:
         return []
     return [(each.key, str(each.old, "utf-8"), str(each.new, "utf-8")) for each in changes]
 

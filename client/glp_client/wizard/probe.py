@@ -22,6 +22,7 @@ from glp_client.service.layout import SERVICE_PATH
 from glp_schema.control.base import Params
 from glp_schema.control.tools import TOOLS, ToolList
 from glp_schema.errors import GlpError
+from glp_schema.shapes import UNDECODABLE
 
 
 def list_tools(servers: Sequence[Server], policy: dict[str, object], account: Account) -> ToolList:
@@ -43,7 +44,7 @@ def list_tools(servers: Sequence[Server], policy: dict[str, object], account: Ac
             check=False,
         )
         return msgspec.json.decode(done.stdout, type=ToolList)
-    except (OSError, UnicodeError, msgspec.DecodeError):
+    except (OSError, *UNDECODABLE):
         return ToolList([], [f"The account {account.pw_name} could not run {sys.executable} to ask the servers."])
 
 

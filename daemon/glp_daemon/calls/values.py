@@ -11,6 +11,7 @@ from glp_daemon.calls.turns import OUT_OF_TURN
 from glp_daemon.protocol.exact_json import BadJson, JsonObject, encode, parse, table, tables, text
 from glp_daemon.protocol.names import full_name
 from glp_schema.config.old_values import CellBlock, ValueRead
+from glp_schema.shapes import UNDECODABLE
 
 _CELL = re.compile(r"\$?([A-Z]{1,3})\$?([1-9]\d{0,6})")
 _LETTERS = 26
@@ -60,7 +61,7 @@ def value_text(result: bytes) -> str:
     spelt = encode(tree.get("content") if structured is None else structured)
     try:
         return msgspec.json.format(spelt).decode()
-    except msgspec.DecodeError:  # a lone surrogate
+    except UNDECODABLE:  # a lone surrogate
         return spelt.decode()
 
 

@@ -14,6 +14,7 @@ from glp_daemon.operations.dispatcher import QUERY_SUBJECT
 from glp_schema.chain import decode_entry
 from glp_schema.control.evidence import Access, Rows
 from glp_schema.entry import Entry
+from glp_schema.shapes import UNDECODABLE
 
 _NEXT_SUBJECT = "SELECT subject, entry FROM journal WHERE subject > ? AND subject < ? ORDER BY subject LIMIT 1"
 _NEWEST = "SELECT seq FROM journal WHERE subject = ? ORDER BY seq DESC LIMIT ?"
@@ -47,7 +48,7 @@ def _visible_subjects(segment: Segment, boundary: Boundary) -> Iterator[str]:
 
 def _access(entry: Entry, content: str | None) -> Access:
     given: Any = None if entry.body else {}  # none: too large to be kept, or not readable
-    with suppress(msgspec.DecodeError):
+    with suppress(*UNDECODABLE):
         if content is not None:
             given = msgspec.json.decode(content)["arguments"] if entry.tool else msgspec.json.decode(content)
     return Access(

@@ -15,6 +15,7 @@ from glp_daemon.evidence.visible import Row, VisibleRows
 from glp_schema.control.evidence import GIVEN, MASKED, Table, Written
 from glp_schema.errors import GlpError, Refusal
 from glp_schema.labels import CLASSIFICATIONS, EVERYTHING, Label, name_key
+from glp_schema.shapes import UNDECODABLE
 
 # Small enough that an entry's commit holds no call up.
 PART_BYTES = 256 * 1024
@@ -45,7 +46,7 @@ class Plan:
         kind = GIVEN[self._table]
         try:
             rows = msgspec.to_builtins(msgspec.json.decode(piece, type=list[kind]))  # type: ignore[valid-type]
-        except msgspec.DecodeError as error:
+        except UNDECODABLE as error:
             raise GlpError(f"The rows cannot be used: {error}.", f"Correct that value. {NOTHING_CHANGED}") from None
         self._visible.fetch([row[self._key] for row in rows])
         for row in rows:

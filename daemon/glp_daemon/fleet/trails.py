@@ -13,6 +13,7 @@ from glp_schema.difference import difference
 from glp_schema.errors import CannotCheck, GlpError, suggest
 from glp_schema.fleet import InForce, TrailStatus
 from glp_schema.periods import timestamp
+from glp_schema.shapes import UNDECODABLE
 
 if TYPE_CHECKING:
     from glp_daemon.fleet.dsn import Database
@@ -49,7 +50,7 @@ class HeldTrail(NamedTuple):
     @property
     def in_force(self) -> InForce:
         """One PC that reports nonsense must not hide the others."""
-        with suppress(msgspec.DecodeError, RecursionError):
+        with suppress(*UNDECODABLE):
             return msgspec.json.decode(self.settings or "", type=InForce)
         return InForce()
 

@@ -11,6 +11,7 @@ import msgspec
 from glp_daemon.gateway.request import HttpRefusal, Request
 from glp_daemon.protocol.exact_json import BadJson, JsonObject, parse_request
 from glp_daemon.remote.replies import as_text
+from glp_schema.shapes import UNDECODABLE
 
 FORM = "application/x-www-form-urlencoded"
 MAX_FORM_FIELDS = 10_000
@@ -74,7 +75,7 @@ def overriding_parts(request: Request, body: bytes) -> list[str]:
 
 def response_body(body: bytes, content_type: str) -> JsonObject:
     """JSON stands under `data`, where redaction paths begin."""
-    with suppress(ValueError, msgspec.DecodeError, RecursionError):
+    with suppress(*UNDECODABLE):
         body.decode()  # msgspec does not check the text that it passes over
         return {"data": _decode_raw(body)}
     return _as_it_is(body, content_type) if body else {}

@@ -11,6 +11,7 @@ from glp_daemon.following.destination import Record, Target
 from glp_daemon.journal.files import StateFolder, head_bytes
 from glp_daemon.journal.trail import Trail, open_trail
 from glp_schema.chain import Head
+from glp_schema.shapes import UNDECODABLE
 
 BATCH_ENTRIES = 5000
 BATCH_BYTES = 8 * 1024 * 1024
@@ -53,7 +54,7 @@ class Bookmark:
         """Where a restore has used its number again, sending goes back to that restore."""
         try:
             head = msgspec.json.decode(self._file.read_bytes(), type=Head)
-        except (FileNotFoundError, msgspec.DecodeError):
+        except (FileNotFoundError, *UNDECODABLE):
             return Head()
         with open_trail(self._journal) as trail:
             if not has_diverged(trail, head):

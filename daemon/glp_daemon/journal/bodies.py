@@ -10,6 +10,7 @@ import msgspec
 from glp_daemon.protocol.exact_json import encode, parse, table, tables
 from glp_schema.config.bodies import BodiesConfig, BodyMode, ToolBodies
 from glp_schema.credentials import MASK
+from glp_schema.shapes import UNDECODABLE
 
 if TYPE_CHECKING:
     from jsonpath_rfc9535 import JSONPathQuery
@@ -66,7 +67,7 @@ def mask_paths(payload: bytes, paths: frozenset[str]) -> bytes | None:
             masked += _mask_json_text(block, queries) + _mask_json_text(table(block.get("resource")), queries)
         masked += _mask(holder, "payload", queries)
         return encode(holder["payload"]) if masked else payload
-    except (ValueError, RecursionError, JSONPathError):
+    except (JSONPathError, *UNDECODABLE):
         return None
 
 

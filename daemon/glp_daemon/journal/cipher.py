@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 
 from glp_daemon.durable import write_durably
 from glp_schema.entry import Entry
+from glp_schema.shapes import UNDECODABLE
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.ciphers.aead import AESGCMSIV
@@ -64,7 +65,7 @@ class Cipher:
         if self._key_id is None or entry.subject is not None:
             return content
         if self._fields and MARK not in content:
-            with suppress(ValueError, RecursionError):  # what cannot be searched is sealed whole
+            with suppress(*UNDECODABLE):  # what cannot be searched is sealed whole
                 return self._sealed_fields(content.decode())
         return self._envelope(content)
 

@@ -127,7 +127,7 @@ def file_sha256(path: Path) -> str:
 
 
 def stream_sha256(file: BinaryIO) -> str:
-    """In large pieces, since a thread has to wait for the interpreter after each."""
+    """Not `hashlib.file_digest`, whose pieces are small: beside a busy thread, each waits 5 ms for the interpreter."""
     digest = hashlib.sha256()
     while piece := file.read(8 * 1024 * 1024):
         digest.update(piece)
@@ -143,13 +143,10 @@ def head_bytes(head: Head) -> bytes:
 
 
 def read_head(journal: Path) -> Head:
-    """The head beside `journal`. Raises `FileNotFoundError` or `msgspec.DecodeError` where there is none to read."""
+    """The head beside `journal`. Raises `FileNotFoundError` or one of `UNDECODABLE` where there is none."""
     path = head_path(journal)
     # The daemon overwrites it in place. A torn read does not come out the same twice.
     content = path.read_bytes()
     while content != (again := path.read_bytes()):
         content = again
-    try:
-        return msgspec.json.decode(content, type=Head)
-    except RecursionError:
-        raise msgspec.DecodeError("it is nested too deeply") from None
+    return msgspec.json.decode(content, type=Head)

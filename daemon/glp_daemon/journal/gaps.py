@@ -9,6 +9,7 @@ import msgspec
 from glp_daemon.journal.trail import Trail
 from glp_schema.chain import decode_entry
 from glp_schema.segments import DISPOSAL_SUBJECT, Disposal
+from glp_schema.shapes import UNDECODABLE
 
 T = TypeVar("T")
 
@@ -45,6 +46,6 @@ def is_whole(trail: Trail, last_seq: int) -> bool:
 def live_state(trail: Trail, subject: str, kind: type[T]) -> T | None:
     live = trail.segments[-1]
     if live.start and (text := live.stored.execute("SELECT entry FROM state WHERE subject = ?", (subject,)).get):
-        with suppress(msgspec.DecodeError):
+        with suppress(*UNDECODABLE):
             return msgspec.convert(decode_entry(text).detail, kind)
     return None

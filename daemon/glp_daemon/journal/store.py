@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import apsw
-import msgspec
 
 from glp_daemon.durable import write_durably
 from glp_daemon.journal.cipher import Cipher
@@ -21,6 +20,7 @@ from glp_daemon.journal.wal import Wal
 from glp_schema.chain import GENESIS_HASH, Head, decode_entry, entry_hash
 from glp_schema.entry import Entry
 from glp_schema.errors import GlpError
+from glp_schema.shapes import UNDECODABLE
 
 # A commit runs on the event loop, so it must not wait long for a lock that someone else holds.
 LOCK_WAIT_MS = 50
@@ -194,7 +194,7 @@ def checked_tip(path: Path) -> Head:
     """The journal's last entry, checked against the head file without writing to either."""
     try:
         head: Head | None = read_head(path)
-    except (FileNotFoundError, msgspec.DecodeError):
+    except (FileNotFoundError, *UNDECODABLE):
         head = None
     tip, hash_at_head = _read_tip(path, head.seq if head else 0)
     if not tip.seq and StateFolder(path.parent).closed_segments():

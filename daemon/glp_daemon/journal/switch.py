@@ -25,6 +25,7 @@ from glp_schema.entry import FORMAT_VERSION, Entry
 from glp_schema.errors import CannotCheck
 from glp_schema.sealing import KEYS_SUBJECT
 from glp_schema.segments import SEGMENT_START, SegmentStart, carried_digest
+from glp_schema.shapes import UNDECODABLE
 from glp_schema.signature import SIGNATURE_SUBJECT
 
 _COPIED = "seq, subject, CAST(entry AS BLOB), entry_hash, CAST(salt AS BLOB), CAST(content AS BLOB)"
@@ -121,7 +122,7 @@ def is_sound(seq: int, text: bytes, stored_hash: str, salt: bytes | None, conten
     """Whether a row that is carried matches its hash, and its body too if it holds state."""
     try:
         entry = decode_entry(text)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, TypeError):
+    except (TypeError, *UNDECODABLE):
         return False
     committed = entry.body.sha256 if entry.body and entry.subject is not None else None
     found = None if content is None else body_hash(salt or b"", content)

@@ -25,6 +25,7 @@ from glp_migrations.runner import migrate
 from glp_schema.chain import decode_entry
 from glp_schema.errors import CannotCheck
 from glp_schema.segments import SEGMENT_START, SegmentStart
+from glp_schema.shapes import UNDECODABLE
 
 SWITCH_SECONDS = 5
 # How the view `payloads` begins the note that stands in for a body which is not stored.
@@ -121,7 +122,7 @@ class Trail:
             try:
                 if not self.boundary.admits(entry := decode_entry(text or "")):
                     return False
-            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            except UNDECODABLE:
                 return False
             if (earlier := depends_on(entry)) is None or earlier >= entry.seq:
                 break
@@ -168,7 +169,7 @@ def open_trail(journal: Path, *, skip_damaged: bool = False) -> Iterator[Trail]:
 def read_start(database: apsw.Connection) -> SegmentStart | None:
     """What a segment's first entry says of it. The first segment has no such entry."""
     text = database.execute("SELECT CAST(entry AS BLOB) FROM journal ORDER BY seq LIMIT 1").get
-    with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    with suppress(*UNDECODABLE):
         if text and (entry := decode_entry(text)).method == SEGMENT_START:
             return msgspec.convert(entry.detail, SegmentStart)
     return None

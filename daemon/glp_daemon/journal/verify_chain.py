@@ -9,6 +9,7 @@ import msgspec
 from glp_schema.chain import Head, body_hash
 from glp_schema.control.trail import Problem
 from glp_schema.segments import SEGMENT_START
+from glp_schema.shapes import UNDECODABLE
 
 BATCH = 20_000
 
@@ -38,7 +39,7 @@ def chain_start(database: apsw.Connection) -> Head:
     try:
         text = database.execute("SELECT CAST(entry AS BLOB) FROM journal ORDER BY seq LIMIT 1").get
         first = msgspec.json.decode(text or b"", type=_First)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    except UNDECODABLE:
         return Head()
     return Head(first.prev_hash, first.seq - 1) if first.method == SEGMENT_START and first.seq > 1 else Head()
 
@@ -78,7 +79,7 @@ class ChainWalk:
                 try:
                     links = decode(text) if sha256(text).hexdigest() == stored_hash else None
                     leaves.append(sha256(b"\x00" + text).digest())
-                except (msgspec.DecodeError, UnicodeDecodeError, TypeError, RecursionError):
+                except (TypeError, *UNDECODABLE):
                     links = None
                 if links is None:
                     yield self._problem("hash", seq, f"Entry {seq} was altered: it does not match its hash.")

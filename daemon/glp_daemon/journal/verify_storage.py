@@ -5,7 +5,6 @@ from contextlib import closing
 from pathlib import Path
 
 import apsw
-import msgspec
 
 from glp_daemon.journal.database import open_for_reading
 from glp_daemon.journal.files import head_path, read_head
@@ -13,6 +12,7 @@ from glp_migrations.runner import migrate, schema_version
 from glp_schema.chain import Head
 from glp_schema.control.trail import Problem
 from glp_schema.errors import CannotCheck
+from glp_schema.shapes import UNDECODABLE
 
 
 def read_heads(path: Path, expected: Head | None) -> tuple[dict[str, Head], list[Problem]]:
@@ -23,7 +23,7 @@ def read_heads(path: Path, expected: Head | None) -> tuple[dict[str, Head], list
         if expected:  # it stands in for the file, as for a copy made with `.backup`
             return heads, []
         cause = "is missing, so a cut tail would not show. Put it beside the journal, or give --expect-head"
-    except (msgspec.DecodeError, RecursionError):
+    except UNDECODABLE:
         cause = "holds no head, so a cut tail would not show"
     except OSError as error:
         raise CannotCheck(f"{head_path(path)} cannot be read: {error.strerror}.", "Check its permissions.") from None

@@ -16,6 +16,7 @@ from glp_schema.chain import payload_digest
 from glp_schema.control.payloads import MAX_PROVED_BYTES, Proof
 from glp_schema.entry import Entry
 from glp_schema.errors import GlpError
+from glp_schema.shapes import UNDECODABLE
 
 
 def prove(entries: list[Entry], compressed: bytes, key_of: Callable[[str], bytes]) -> Proof:
@@ -61,12 +62,12 @@ def _forms(held: bytes) -> Iterator[tuple[str, bytes]]:
         yield from _spellings("a result that holds the file's text", result)
     spelt = text.removeprefix("\ufeff").strip().encode()
     yield "the file's JSON", spelt
-    with suppress(BadJson, msgspec.DecodeError, RecursionError):
+    with suppress(BadJson, *UNDECODABLE):
         yield from _layouts("the file's JSON", spelt)
         if spelt.startswith(b"{") and {"jsonrpc", "result"} <= (message := fields(spelt)).keys():
             yield "the message's result", bytes(message["result"])
             yield from _layouts("the message's result", bytes(message["result"]))
-    with suppress(BadJson, RecursionError):
+    with suppress(BadJson, *UNDECODABLE):
         # As a tree, 65 MiB of small values would take gigabytes.
         yield from _spellings("the file's JSON", tree := parse_request(spelt))
         if "jsonrpc" in table(tree) and "result" in tree:

@@ -21,6 +21,7 @@ from glp_schema.errors import CannotCheck
 from glp_schema.merkle import Tree, leaf_hash
 from glp_schema.notes import BadEvidence, tidy
 from glp_schema.sealing import INHERITED_SUBJECT, Inherited
+from glp_schema.shapes import UNDECODABLE
 
 USE_AN_ARCHIVE = "Leave that option out, or verify an archive with it."
 
@@ -45,7 +46,7 @@ def check_export(path: Path, expected: Head | None, outside: Outside, verdict: P
             walk.step(line.removesuffix(b","))
     try:
         ending = msgspec.json.decode(b"{" + last.removeprefix(b"],").removeprefix(b"{"), type=_Ending)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    except UNDECODABLE:
         raise BadEvidence("The export does not end in its manifest: it was cut, or added to.") from None
     manifest = open_manifest(bytes(ending.manifest), ending.signature, outside.keys, verdict)
     if not manifest.gaps or digest.hexdigest() != manifest.sha256:  # a recorded break shows in the entries too
@@ -107,7 +108,7 @@ class _ExportWalk:
                 self.inherited.append(msgspec.convert(entry.detail, Inherited))
             stored = b64decode(line.stored) if line.stored else (line.body or "").encode()
             found = None if line.body is None else body_hash(bytes.fromhex(line.salt or ""), stored)
-        except (msgspec.DecodeError, ValueError, RecursionError):
+        except UNDECODABLE:
             self.problems.append(Problem("hash", f"The line after entry {self.tip.seq} is cut or altered."))
             return
         if entry_hash(bytes(line.entry)) != line.entry_hash:

@@ -6,6 +6,7 @@ import msgspec
 
 from glp_schema.control.copies import Manifest, PackageVerdict, manifest_statement
 from glp_schema.notes import BadEvidence, Note, VerifierKey
+from glp_schema.shapes import UNDECODABLE
 
 
 def open_manifest(encoded: bytes, signature: str, given: list[VerifierKey], verdict: PackageVerdict) -> Manifest:
@@ -19,7 +20,7 @@ def open_manifest(encoded: bytes, signature: str, given: list[VerifierKey], verd
             if before in keys and key not in keys and record.follows(before):
                 keys.append(key)
         signer = note.signer(keys)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+    except UNDECODABLE as error:
         raise BadEvidence(f"The manifest is cut or altered: {error}.") from None
     except BadEvidence as error:
         raise BadEvidence(f"The manifest's signature fails. {error.cause}") from None

@@ -14,6 +14,7 @@ from glp_daemon.protocol.exact_json import BadJson, without_repeats
 from glp_schema.control.copies import Manifest
 from glp_schema.errors import CannotCheck
 from glp_schema.notes import BadEvidence
+from glp_schema.shapes import UNDECODABLE
 
 # A line holds one body of at most 64 MiB: as text, where a byte can take six, and as base64.
 MAX_LINE_BYTES = 512 * 1024 * 1024
@@ -50,7 +51,7 @@ def signed_lines(path: Path) -> Iterator[bytes]:
         yield from _as_written(document)
     except BadJson:
         raise BadEvidence("The export was altered: a member stands twice.") from None
-    except (ValueError, LookupError, TypeError, RecursionError, msgspec.MsgspecError):
+    except (LookupError, TypeError, *UNDECODABLE):
         raise BadEvidence("The export was cut, or another program has saved it with other content.") from None
 
 

@@ -18,8 +18,9 @@ from glp_schema.chain import Head
 from glp_schema.errors import CannotCheck
 from glp_schema.sealing import Signed
 from glp_schema.segments import SegmentStart
+from glp_schema.shapes import UNDECODABLE
 
-UNREADABLE = (CannotCheck, apsw.Error, msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+UNREADABLE = (CannotCheck, apsw.Error, *UNDECODABLE)
 
 
 class Remains(NamedTuple):
@@ -42,7 +43,7 @@ def read_remains(journal: Path) -> Remains:
 
 def known_heads(folder: StateFolder) -> Iterator[Head]:
     for journal in (folder.journal, *folder.closed_segments().values()):
-        with suppress(FileNotFoundError, msgspec.DecodeError):
+        with suppress(FileNotFoundError, *UNDECODABLE):
             yield read_head(journal)
 
 
@@ -51,7 +52,7 @@ def last_known(folder: StateFolder) -> Head:
     written = read_last_written(folder.private)
     try:
         tree = msgspec.json.decode((folder.private / LAST_SIGNED_FILE).read_bytes(), type=Signed).tree
-    except (FileNotFoundError, msgspec.DecodeError):
+    except (FileNotFoundError, *UNDECODABLE):
         return written
     return furthest(written, Head(tree.entry_hash, tree.size))
 

@@ -27,7 +27,7 @@ from glp_schema.credentials import is_credential_field
 from glp_schema.entry import Actor, Entry, RecordClass, Via
 from glp_schema.errors import GlpError, Refusal
 from glp_schema.labels import Label
-from glp_schema.shapes import convert
+from glp_schema.shapes import UNDECODABLE, convert
 
 if TYPE_CHECKING:
     from glp_daemon.daemon import Daemon
@@ -211,7 +211,7 @@ def _authorize(scope: str, name: str, context: Context) -> None:
 def _typed(arguments: JsonObject, kind: type[P]) -> P:
     try:
         return convert(msgspec.json.decode(encode(arguments)), kind)
-    except msgspec.DecodeError as error:
+    except UNDECODABLE as error:
         raise Refusal("arguments", f"The arguments cannot be read: {error}.", "Send plain text and numbers.") from None
     except GlpError as error:
         raise Refusal("arguments", error.cause, error.remedy) from None

@@ -13,6 +13,7 @@ from glp_schema.chain import Head, entry_hash
 from glp_schema.errors import GlpError
 from glp_schema.merkle import leaf_hash
 from glp_schema.sealing import TreeState
+from glp_schema.shapes import UNDECODABLE
 
 # No checkpoint is further than this from the one before, so a proof never reads more entries.
 MAX_STEP = 2048
@@ -90,7 +91,7 @@ def _follow(entries: list[bytes], after: int, last_hash: str) -> str:
     for seq, entry in enumerate(entries, after + 1):
         try:
             follows = _decode_link(entry).prev_hash == last_hash
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        except UNDECODABLE:
             follows = False
         if not follows:
             raise Altered(f"Entry {seq} does not follow the entry before it: one of the two was altered.")

@@ -16,6 +16,7 @@ from glp_daemon.journal.writer import Journal
 from glp_daemon.proof.growth import Altered, read_entries
 from glp_schema.chain import Head, entry_hash
 from glp_schema.errors import GlpError
+from glp_schema.shapes import UNDECODABLE
 
 FILE = "last-written.json"
 
@@ -23,7 +24,7 @@ FILE = "last-written.json"
 def read_last_written(private: Path) -> Head:
     try:
         return msgspec.json.decode((private / FILE).read_bytes(), type=Head)
-    except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):  # a power cut can leave it empty
+    except (FileNotFoundError, *UNDECODABLE):  # a power cut can leave it empty
         return Head()
 
 

@@ -11,7 +11,7 @@ from glp_schema.config.section import Section
 from glp_schema.errors import CannotCheck, GlpError
 from glp_schema.notes import VerifierKey, split_notes, tidy
 from glp_schema.plugins import ANCHORS, load
-from glp_schema.shapes import convert
+from glp_schema.shapes import UNDECODABLE, convert
 
 MAX_FILE_BYTES = 16 * 1024 * 1024
 
@@ -58,7 +58,7 @@ def read_anchors(path: Path) -> dict[str, AnchorConfig]:
     """The `[anchors.NAME]` tables of a file: the daemon's config, or one that holds nothing else."""
     try:
         tables = convert({"anchors": tomllib.loads(read_evidence(path)).get("anchors", {})}, _Anchors)
-    except (ValueError, RecursionError) as error:
+    except UNDECODABLE as error:
         raise CannotCheck(f"{path} is not valid TOML: {error}.", "Correct it.") from None
     check(tables)
     folder = PurePosixPath(path.absolute().parent)

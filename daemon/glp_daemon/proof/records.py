@@ -9,6 +9,7 @@ import msgspec
 from glp_schema.chain import MAX_SAFE_INTEGER
 from glp_schema.notes import BadEvidence, VerifierKey
 from glp_schema.sealing import CHECKPOINT_SUBJECT, KEYS_SUBJECT, KeyRecord, Keys, Signed
+from glp_schema.shapes import UNDECODABLE
 
 T = TypeVar("T")
 
@@ -25,7 +26,7 @@ class _Holder(msgspec.Struct, Generic[T]):
 def detail_of(seq: int, entry: bytes, kind: type[T]) -> T:
     try:
         holder: _Holder[T] = msgspec.json.decode(entry, type=_Holder[kind])  # type: ignore[valid-type]
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+    except UNDECODABLE as error:
         raise BadEvidence(f"What entry {seq} records cannot be read: {error}.") from None
     return holder.detail
 

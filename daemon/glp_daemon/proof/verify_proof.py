@@ -10,6 +10,7 @@ from glp_schema.control.trail import Assurance, Problem, ProofVerdict
 from glp_schema.errors import CannotCheck
 from glp_schema.notes import BadEvidence, Checkpoint, Note, VerifierKey, tidy
 from glp_schema.proofs import ENTRY_PROOF_START, EXTENSION_PROOF_START, EntryProof, ExtensionProof
+from glp_schema.shapes import UNDECODABLE
 
 
 def is_proof(path: Path) -> bool:
@@ -36,7 +37,7 @@ def _check_entry(text: str, outside: Outside, verdict: ProofVerdict) -> None:
     checkpoint, facts = proof.check(), _signed(proof.note, outside, verdict)
     try:
         verdict.entry = msgspec.json.decode(proof.entry, type=dict[str, object])
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    except UNDECODABLE:
         raise BadEvidence("What it proves is no entry.") from None
     verdict.entries, verdict.head = 1, Head(entry_hash(proof.entry), proof.seq)
     facts.proved.insert(0, f"This is entry {proof.seq} of the trail {checkpoint.origin}.")

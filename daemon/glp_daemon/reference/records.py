@@ -15,6 +15,7 @@ import rfc8785
 from glp_daemon.protocol.exact_json import without_repeats
 from glp_schema.entry import RecordClass
 from glp_schema.errors import CannotCheck
+from glp_schema.shapes import UNDECODABLE
 
 SCHEMA_VERSIONS = ("1.0.0", "1.1.0", "1.2.0", "1.3.0")
 MAX_LINE_BYTES = 64 * 1024 * 1024
@@ -92,7 +93,7 @@ class SegmentStart(msgspec.Struct):
 
 decode_links = msgspec.json.Decoder(Links).decode
 decode_record = msgspec.json.Decoder(Record).decode
-UNREADABLE = (ValueError, ArithmeticError, RecursionError, msgspec.DecodeError)
+UNREADABLE = (ArithmeticError, *UNDECODABLE)
 
 
 def head_file(trail: Path) -> Path:

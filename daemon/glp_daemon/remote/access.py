@@ -19,6 +19,7 @@ from glp_daemon.upstreams.echoes import scrubbed, spellings
 from glp_schema.config import UpstreamConfig
 from glp_schema.config.remote import SECRET_REFERENCE, OAuthConfig
 from glp_schema.credentials import is_credential_variable
+from glp_schema.shapes import UNDECODABLE
 
 TOKEN_SECONDS = 30
 RENEW_BEFORE_SECONDS = 60
@@ -96,7 +97,7 @@ class Access:
         with await self.client.send("POST", encoded_url(oauth.token_url), headers, body, TOKEN_SECONDS) as reply:
             try:
                 grant = msgspec.json.decode(await reply.read(), type=_Grant, strict=False)
-            except (msgspec.DecodeError, ValueError, RecursionError):
+            except UNDECODABLE:
                 grant = _Grant()
         if reply.status != 200 or not re.fullmatch("[!-~]+", grant.access_token):
             code = grant.error if re.fullmatch("[a-z_]{1,40}", grant.error) else "no token"

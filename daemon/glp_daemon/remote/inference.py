@@ -9,6 +9,7 @@ from typing import Any
 
 from glp_daemon.protocol.exact_json import BadJson, JsonObject, parse, table, tables, text
 from glp_schema.chain import storable_text
+from glp_schema.shapes import UNDECODABLE
 
 MAX_CALLS_NAMED = 100
 
@@ -48,7 +49,7 @@ class Inference:
             return True
         try:
             event = table(json.loads(data))
-        except (ValueError, RecursionError):
+        except UNDECODABLE:
             return False
         kind, whole = text(event.get("type")) or "", table(event.get("message") or event.get("response")) or event
         self._hear_facts(whole)

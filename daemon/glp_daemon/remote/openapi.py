@@ -17,6 +17,7 @@ from glp_daemon.remote.endpoints import BODY_ARGUMENT, Endpoint, declared
 from glp_schema.config import UpstreamConfig
 from glp_schema.config.remote import HTTP_METHODS, may_pass_header, placeholders, template_mistakes
 from glp_schema.errors import GlpError
+from glp_schema.shapes import UNDECODABLE
 
 MAX_FILE_BYTES = 32 * 1024 * 1024
 MAX_REFERENCE_STEPS = 20
@@ -32,7 +33,7 @@ def read_endpoints(name: str, config: UpstreamConfig) -> dict[str, Endpoint]:
         key = f"upstreams.{name}.openapi: {config.openapi}"
         try:
             described = _operations(read_text(Path(config.openapi), key, MAX_FILE_BYTES))
-        except (ValueError, yaml.YAMLError, RecursionError) as error:
+        except (yaml.YAMLError, *UNDECODABLE) as error:
             cause = f"{key} cannot be used: {' '.join(str(error).split())[:300].rstrip('.')}."
             raise GlpError(cause, "Give one whole OpenAPI 3 file, as JSON or YAML, or declare `endpoints`.") from None
     return described | {endpoint.tool: declared(endpoint) for endpoint in config.endpoints}

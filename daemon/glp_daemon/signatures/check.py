@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from glp_schema.chain import decode_entry
 from glp_schema.control.trail import Problem
 from glp_schema.entry import Entry
+from glp_schema.shapes import UNDECODABLE
 from glp_schema.signature import (
     CONFIRMED,
     REPLACED_KEY,
@@ -45,7 +46,7 @@ def signature_problems(database: apsw.Connection) -> Iterator[Problem]:
                     fault = walk.key_fault(entry)
                 else:
                     fault = walk.signature_fault(entry)
-            except (msgspec.DecodeError, ValueError, TypeError, RecursionError):
+            except (TypeError, *UNDECODABLE):
                 fault = "holds a key or a signature that cannot be read"
             if fault:
                 yield Problem("signature", f"Entry {seq} {fault}.", seq)

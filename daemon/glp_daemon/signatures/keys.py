@@ -16,6 +16,7 @@ from glp_daemon.journal.clock import now_and_offset
 from glp_schema.chain import Head, storable_text
 from glp_schema.entry import Actor, Entry, Via
 from glp_schema.errors import GlpError
+from glp_schema.shapes import UNDECODABLE
 from glp_schema.signature import SIGNATURE_SUBJECT, Signature, Statement
 
 # scrypt's N, r and p: 16 MiB, filled five times.
@@ -73,7 +74,7 @@ class KeyFolder:
         """For closing a segment that is so broken that no daemon starts."""
         try:
             key = msgspec.json.decode((self._path / ROLL).read_bytes(), type=dict[str, str])[person]
-        except (OSError, KeyError, msgspec.DecodeError):
+        except (OSError, KeyError, *UNDECODABLE):
             raise GlpError(f"`{person}` has no confirmed signing key in {self._path}.", "Name a signer.") from None
         if (private_key := self.open(key, password)) is None:
             raise GlpError(f"The password of `{person}` is wrong. Nothing was done.", "Run the command again.")
@@ -85,7 +86,7 @@ class KeyFolder:
     def _read(self, key: str) -> _Sealed:
         try:
             return msgspec.json.decode((self._path / key).read_bytes(), type=_Sealed)
-        except (OSError, msgspec.DecodeError):
+        except (OSError, *UNDECODABLE):
             remedy = "Restore the daemon's private folder, or have the key revoked and enrol again."
             raise GlpError(f"The sealed key {self._path / key} is missing or damaged.", remedy) from None
 

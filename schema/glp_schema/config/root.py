@@ -22,7 +22,7 @@ from glp_schema.config.section import SecondsOrZero, Section, sections
 from glp_schema.config.signatures import LoginConfig, SignaturesConfig
 from glp_schema.config.upstream import UpstreamConfig
 from glp_schema.errors import GlpError
-from glp_schema.shapes import convert
+from glp_schema.shapes import UNDECODABLE, convert
 from glp_schema.wire import DEFAULT_SOCKET
 
 MAX_SOCKET_PATH_BYTES = 107
@@ -81,7 +81,7 @@ def parse_config(text: str, folder: PurePosixPath) -> Config:
     """The config that `text` holds, with relative paths taken from `folder`."""
     try:
         config = convert(tomllib.loads(text), Config)
-    except (ValueError, RecursionError) as error:  # a number of thousands of digits is no TOMLDecodeError
+    except UNDECODABLE as error:  # a number of thousands of digits is no TOMLDecodeError
         raise GlpError(
             f"The file is not valid TOML: {error}.",
             'Put text in straight quotes ("..."), use plain spaces, write true and false in lower case, '

@@ -50,7 +50,8 @@ def test_the_writer_cannot_delete_a_body_that_no_erasure_names(store):
     assert store.database.execute("SELECT count(*) FROM bodies").get == 2
 
 
-def test_a_head_file_that_is_nested_too_deeply_is_unreadable(store):
-    head_path(store.path).write_bytes(b'{"deep":' + b"[" * 200_000)
+@pytest.mark.parametrize("damaged", [b'{"deep":' + b"[" * 200_000, b'{"entry_hash":"\xff"}'], ids=["deep", "no UTF-8"])
+def test_a_head_file_that_cannot_be_decoded_is_unreadable(store, damaged):
+    head_path(store.path).write_bytes(damaged)
     with pytest.raises(BrokenTrail, match="missing or unreadable"):
         checked_tip(store.path)

@@ -9,6 +9,7 @@ import jwt
 from glp_daemon.gateway.identity.proof import Proof, Rejected
 from glp_daemon.gateway.identity.provider_keys import ProviderKeys
 from glp_schema.config.listen import ProviderConfig
+from glp_schema.shapes import UNDECODABLE
 
 # Only those with a public key: whoever can check an HMAC can also make one.
 ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
@@ -78,6 +79,6 @@ def _unverified(token: str) -> tuple[object, object, object]:
     """The issuer, key id and algorithm that a token claims."""
     try:
         parts = jwt.decode_complete(token, options={"verify_signature": False})
-    except (jwt.PyJWTError, RecursionError, ValueError, TypeError):
+    except (jwt.PyJWTError, TypeError, *UNDECODABLE):
         return None, None, None
     return parts["payload"].get("iss"), parts["header"].get("kid"), parts["header"].get("alg")

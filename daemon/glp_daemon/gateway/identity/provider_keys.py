@@ -14,6 +14,7 @@ from glp_daemon.background import log, spawn
 from glp_daemon.certificates import client_context
 from glp_schema.config.listen import ProviderConfig
 from glp_schema.errors import GlpError
+from glp_schema.shapes import UNDECODABLE
 
 KEYS_FRESH_SECONDS = 300
 KEYS_USABLE_SECONDS = 3600  # while the provider cannot be reached
@@ -78,7 +79,7 @@ class ProviderKeys:
                 if discovery.issuer != self._issuer or not discovery.jwks_uri.startswith("https://"):
                     raise ValueError("its discovery document names another issuer, or keys that are not on HTTPS")
                 keys = msgspec.json.decode(await _get(client, discovery.jwks_uri), type=_KeySet).keys
-        except (httpx2.HTTPError, httpx2.InvalidURL, msgspec.DecodeError, ValueError, OSError, RecursionError) as error:
+        except (httpx2.HTTPError, httpx2.InvalidURL, OSError, *UNDECODABLE) as error:
             self._problem = str(error)[:200] or type(error).__name__
             log.warning("cannot fetch an identity provider's keys", provider=self._name, cause=self._problem)
         else:

@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Any
 
 ED25519_DER_PREFIX = bytes.fromhex("302a300506032b6570032100")
+CUT_OR_MISSING = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, sqlite3.Error)
 
 
 class NotIntact(Exception):
@@ -176,7 +177,7 @@ def main(arguments: list[str]) -> int:
         journals, saved = check_files(bag, manifest), [read_saved(file) for file in arguments[2:]]
         count = check_chain(journals, manifest)
         check_checkpoints(journals, manifest, saved)
-    except (NotIntact, OSError, ValueError, LookupError, TypeError, AttributeError, sqlite3.Error) as error:
+    except (NotIntact, *CUT_OR_MISSING) as error:
         print("NOT INTACT:", error if isinstance(error, NotIntact) else f"Something is cut or missing ({error!r}).")
         return 1
     print(f"Intact: {count:,} entries up to entry {manifest['head']['seq']}.", *manifest["gaps"], sep="\n")
