@@ -10,7 +10,7 @@ from glp_schema.wire import MAX_REQUEST_DEPTH, MAX_REQUEST_VALUES
 
 JsonObject = dict[str, Any]
 
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b"[]{},"))
+_NOT_MARKS = bytes(set(range(256)) - set(b'[]{},"'))
 _DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 
 
@@ -57,19 +57,27 @@ def parse_request(line: bytes) -> Any:
 
 def _check_shape(line: bytes) -> None:
     """Counts values and levels in the text, so that an excess is refused before it is built in memory."""
-    most_quotes = 4 * MAX_REQUEST_VALUES  # a key and a string for each value
     too_many = BadJson(f"it holds more than {MAX_REQUEST_VALUES:,} values")
-    unescaped = line.replace(b"\\\\", b"").replace(b'\\"', b"")
-    if unescaped.count(b'"') > most_quotes:
+    unescaped = line.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in line else line
+    marks = unescaped.translate(None, _NOT_MARKS)
+    if marks.count(b'"') > 4 * MAX_REQUEST_VALUES:  # a key and a string for each value
         raise too_many
-    outside_strings = b"0".join(unescaped.split(b'"')[::2]).translate(None, b" \t\r\n")
-    structure = outside_strings.replace(b"[]", b"").replace(b"{}", b"")
-    values = 1 + structure.count(b",") + structure.count(b"[") + structure.count(b"{")
-    if values > MAX_REQUEST_VALUES:
-        raise too_many
-    steps = outside_strings.translate(_DEPTH_STEPS, _NOT_STRUCTURE + b",")[: 2 * MAX_REQUEST_VALUES]
+    # Two quotes side by side enclose no mark, so most strings can go before the costly split.
+    structure = _outside_strings(marks.replace(b'""', b""))
+    # Each comma and each opening bracket is followed by a value, unless the bracket closes at once.
+    excess = 1 + sum(map(structure.count, b",[{")) - MAX_REQUEST_VALUES
+    if excess > 0:
+        bare = _outside_strings(unescaped).translate(None, b" \t\r\n")
+        if excess > bare.count(b"[]") + bare.count(b"{}"):
+            raise too_many
+    steps = structure.translate(_DEPTH_STEPS, b",0")[: 2 * MAX_REQUEST_VALUES]
     if max(accumulate(memoryview(steps).cast("b")), default=0) > MAX_REQUEST_DEPTH:
         raise BadJson(f"it is nested more than {MAX_REQUEST_DEPTH} levels deep")
+
+
+def _outside_strings(text: bytes) -> bytes:
+    """With a `0` in place of each string."""
+    return b"0".join(text.split(b'"')[::2])
 
 
 def fields(text: bytes | msgspec.Raw) -> dict[str, msgspec.Raw]:
