@@ -1,6 +1,7 @@
 """`glp-audit fleet`"""
 
 import argparse
+import sys
 from pathlib import Path
 
 from glp_client.cli import Commands, Run
@@ -23,6 +24,7 @@ def register(commands: Commands) -> None:
         return parser
 
     add("init", "Create the tables and roles in a database", run_init)
+    add("upgrade", "Bring the guards and views up to this release; it changes no stored row", run_upgrade)
     status = add("status", "List the trails; exit 1 if one is silent, far behind or forked", run_status)
     status.add_argument("--silent-after", type=float, default=10, metavar="MINUTES", help="10 unless given")
     accept = add("accept", "Let a forked PC send again, as a new trail", run_accept, "--trail pc-7 --reason DEV-17")
@@ -37,12 +39,18 @@ def _dsn(options: argparse.Namespace) -> str:
     return str(options.fleet if options.dsn is None else options.dsn)
 
 
+def _tell(notes: list[str]) -> None:
+    for note in notes:
+        print(f"glp-audit: {note}", file=sys.stderr)
+
+
 def run_init(options: argparse.Namespace) -> int:
     from glp_daemon.fleet.dsn import opened
-    from glp_daemon.fleet.schema import set_up
+    from glp_daemon.fleet.schema import set_up, upgrade_notes
 
     with opened(_dsn(options)) as database:
         is_new = set_up(database)
+        _tell(upgrade_notes(database))
     if options.json:
         print_json({"created": is_new})
         return 0
@@ -52,10 +60,22 @@ def run_init(options: argparse.Namespace) -> int:
     return 0
 
 
+def run_upgrade(options: argparse.Namespace) -> int:
+    from glp_daemon.fleet.dsn import opened
+    from glp_daemon.fleet.schema import upgrade, upgrade_notes
+
+    with opened(_dsn(options)) as database:
+        applied = upgrade(database)
+        _tell(upgrade_notes(database))
+    say(options, {"applied": applied}, "The replica is upgraded." if applied else "No upgrade was due.")
+    return 0
+
+
 def run_status(options: argparse.Namespace) -> int:
     from datetime import timedelta
 
     from glp_daemon.fleet.dsn import opened
+    from glp_daemon.fleet.schema import upgrade_notes
     from glp_daemon.fleet.trails import fleet_status
     from glp_schema.periods import time_here
 
@@ -63,6 +83,7 @@ def run_status(options: argparse.Namespace) -> int:
         raise GlpError("--silent-after is out of range.", f"Give 0 to {MINUTES_IN_A_YEAR} minutes.")
     with opened(_dsn(options)) as database:
         trails = fleet_status(database, timedelta(minutes=options.silent_after))
+        _tell(upgrade_notes(database))
     if options.json:
         print_json(trails)
     elif trails:

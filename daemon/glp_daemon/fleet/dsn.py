@@ -105,7 +105,10 @@ def explained(options: dict[str, str]) -> Iterator[None]:
         if isinstance(error, errors.UndefinedTable | errors.UndefinedFunction):
             remedy = "Check the database's name, or set it up with `glp-audit fleet init DSN`."
         elif isinstance(error, errors.InsufficientPrivilege):
-            remedy = "A PC's own login needs the role glp_pc, a reader's glp_reader, and `init` and `accept` the owner."
+            remedy = "A PC's own login needs the role glp_pc, and a reader's glp_reader."
+            remedy += " `init`, `upgrade` and `accept` take the owner."
+        elif isinstance(error, errors.LockNotAvailable):
+            remedy = "Nothing was changed. Try again when the server's long transactions have ended."
         raise CannotCheck(f"PostgreSQL: {text.rstrip('.')}.", remedy) from None
 
 

@@ -7,8 +7,8 @@ from tests.support.waiting import wait_for
 class Site:
     """One replica, and the ways in which PCs and QA reach it."""
 
-    def __init__(self, server):
-        self.server, self.database = server, server.new_database()
+    def __init__(self, server, database=None):
+        self.server, self.database = server, database or server.new_database()
         self.owner, self.reader = server.dsn(self.database), server.new_login("glp_reader")
         self.fleet = "--fleet", server.dsn(self.database, self.reader)
 

@@ -12,7 +12,9 @@ import pytest
 from glp_client.control import ControlClient
 from glp_daemon.journal.verify import verify_journal
 from glp_daemon.keeping.check import verify_package
+from glp_daemon.keeping.enclosed import verify_archive
 from glp_schema.control.copies import BACKUP, BagParams
+from tests.support.journals import unguarded
 from tests.support.keeping import close_segment, write
 from tests.support.lab import Lab
 from tests.support.mortal import doom, kills, mortal
@@ -90,6 +92,18 @@ def test_a_damaged_archive_fails_both_verifiers(running, tmp_path, name, damage)
     assert verify_package(tmp_path / "copy", running.key).problems
     status, output = stand_alone(running, tmp_path / "copy", running.key)
     assert (status, output[:10]) == (1, "NOT INTACT")
+
+
+def test_the_stand_alone_verifier_refuses_a_payload_that_was_moved_into_its_salt(running, tmp_path):
+    """Past the list of files, which whoever has the lab's key could sign anew."""
+    data = shutil.copytree(running.archive / "data", tmp_path / "data")
+    journals = [data / "segments/000001/journal.db", data / "journal.db"]
+    manifest = json.loads((running.archive / "manifest.json").read_bytes())
+    assert verify_archive.check_chain(journals, manifest) == manifest["entries"]
+    with unguarded(journals[0]) as database:
+        database.execute("UPDATE bodies SET salt = CAST(salt || content AS BLOB), content = ''")
+    with pytest.raises(verify_archive.NotIntact, match=r"The body of entry \d+ was altered"):
+        verify_archive.check_chain(journals, manifest)
 
 
 def test_custody_is_recorded_on_the_trail_or_in_a_chained_run_log(running, tmp_path):

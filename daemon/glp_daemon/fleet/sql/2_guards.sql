@@ -97,7 +97,7 @@ DECLARE
 BEGIN
     PERFORM claim_trail(trail_id) FROM (SELECT DISTINCT trail_id FROM added) AS named;
     SELECT min(seq) INTO stray FROM added
-    WHERE length(salt) <> 16 OR sha256(salt || content) IS DISTINCT FROM
+    WHERE sha256(salt || content) IS DISTINCT FROM
           (SELECT body_sha256 FROM entries WHERE (trail_id, seq) = (added.trail_id, added.seq));
     IF stray IS NOT NULL THEN
         RAISE check_violation USING MESSAGE = format('the body of entry %s is not the one that it commits to', stray);
