@@ -28,7 +28,10 @@ _room = asyncio.Semaphore(2)
 
 
 async def run_in_process(
-    function: Callable[..., R], *arguments: object, progress: Callable[[object], Awaitable[None]] | None = None
+    function: Callable[..., R],
+    *arguments: object,
+    progress: Callable[[object], Awaitable[None]] | None = None,
+    sends_little: bool = False,
 ) -> R:
     """Calls `function(*arguments)`. If that takes `progress`, what it passes there arrives as a tuple."""
     pipe = asyncio.subprocess.PIPE
@@ -36,8 +39,8 @@ async def run_in_process(
         process = await asyncio.create_subprocess_exec(sys.executable, "-P", "-m", __name__, stdin=pipe, stdout=pipe)
         assert process.stdin is not None
         assert process.stdout is not None
-        # A job that reports as it goes may itself be what keeps the loop busy.
-        pacing = None if progress else asyncio.create_task(_pace(process))
+        # A job that sends much may itself be what keeps the loop busy.
+        pacing = asyncio.create_task(_pace(process)) if sends_little or not progress else None
         try:
             process.stdin.write(pickle.dumps((function, arguments, TRAIL_BOUNDARY.get())))
             while True:

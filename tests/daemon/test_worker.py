@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 import time
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -22,7 +23,8 @@ def talkative():
     return "done"
 def failing():
     raise ValueError
-def until_it_rests():
+def until_it_rests(progress):
+    progress()
     rests, sleep = [], time.sleep
     time.sleep = rests.append
     while not rests:
@@ -73,9 +75,10 @@ def test_a_worker_whose_error_nobody_reads_ends_quietly(worker):
     assert last_words(worker) == b""
 
 
-def test_a_worker_is_told_to_rest_while_the_event_loop_is_busy():
+@pytest.mark.parametrize("streaming", [{}, {"progress": AsyncMock(), "sends_little": True}], ids=["plain", "streamed"])
+def test_a_worker_is_told_to_rest_while_the_event_loop_is_busy(streaming):
     async def beside_a_busy_loop():
-        job = run_in_process(__import__("worker_jobs").until_it_rests)
+        job = run_in_process(__import__("worker_jobs").until_it_rests, **streaming)
         work = asyncio.create_task(asyncio.wait_for(job, PATIENCE_SECONDS))
         while not work.done():
             enough = time.thread_time() + PACE_SECONDS / 2

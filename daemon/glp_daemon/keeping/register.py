@@ -1,6 +1,5 @@
 """The trail's list of the copies that were made of it, so that an erasure can say which still hold a body."""
 
-import asyncio
 import hashlib
 import secrets
 from collections.abc import AsyncIterator
@@ -28,7 +27,6 @@ if TYPE_CHECKING:
     from glp_daemon.daemon import Daemon
 
 COPY_SUBJECT = "copy/"
-STALLED_SECONDS = 120
 
 
 def recorded_copies(daemon: "Daemon") -> dict[str, Copy]:
@@ -94,10 +92,6 @@ async def signed_manifest(context: Context, copy: Copy, facts: dict[str, Any]) -
 
 
 async def send_piece(context: Context, piece: object) -> None:
-    """A caller who stops reading would hold a snapshot open, and so keep the WAL growing."""
     if context.progress is None:
         raise GlpError("This sends files, which needs the daemon's socket.", "Use the `glp-audit` command.")
-    try:
-        await asyncio.wait_for(context.progress(piece), STALLED_SECONDS)
-    except TimeoutError:
-        raise GlpError(f"Nothing was taken for {STALLED_SECONDS} seconds.", "Check the disk, and try again.") from None
+    await context.progress(piece)

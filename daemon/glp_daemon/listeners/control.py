@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import time
 from collections.abc import Coroutine
 from contextlib import suppress
 from functools import partial
@@ -37,10 +38,15 @@ if TYPE_CHECKING:
 
 MAX_OPERATIONS_IN_FLIGHT = 8
 CONGESTION_POLL_SECONDS = 0.002
+STALLED_SECONDS = 120
 
 
 class CallerGone(asyncio.CancelledError):
     """Ends an operation that streams, once nobody listens."""
+
+
+class CallerStalled(GlpError):
+    """A caller who stops reading would hold a worker, and a snapshot that keeps the WAL growing."""
 
 
 class ControlSession:
@@ -112,8 +118,11 @@ class ControlSession:
         return refusal
 
     async def _progress(self, context: Context, value: object) -> None:
-        actor, scope = context.actor, context.scope
-        while self._wire.is_congested and not self._is_finishing:  # noqa: ASYNC110
+        actor, scope, deadline = context.actor, context.scope, time.monotonic() + STALLED_SECONDS
+        while self._wire.is_congested and not self._is_finishing:
+            if time.monotonic() >= deadline and not context.is_following:
+                cause = f"Nothing was taken for {STALLED_SECONDS} seconds."
+                raise CallerStalled(cause, "Check the disk or the program that reads this, and try again.")
             await asyncio.sleep(CONGESTION_POLL_SECONDS)
         if self._is_finishing:
             raise CallerGone

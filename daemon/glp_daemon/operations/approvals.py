@@ -32,6 +32,7 @@ async def approvals(context: Context, params: ListParams) -> list[HeldCall]:
     if not (params.watch and context.progress):
         return [part.desk.show(request, context.actor) for request in _pending(context).values()]
     await context.record()
+    context.is_following = True
     sent: set[tuple[str, bool]] = set()
     while True:
         waiting = {(key, request.sight is not None): request for key, request in _pending(context).items()}

@@ -45,6 +45,7 @@ class Context:
     tool: str | None = None  # set when a model calls it
     reason: str | None = None
     progress: Callable[[object], Awaitable[None]] | None = None
+    is_following: bool = False  # it holds nothing between two sends, so its caller may pause for any time
     detail: dict[str, Any] = field(default_factory=dict)  # facts about the result, for the entry
     # Set by the dispatcher.
     method: str = ""

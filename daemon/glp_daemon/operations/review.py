@@ -147,8 +147,8 @@ async def _streamed(context: Context, request: Request, group: str | None) -> Re
 
     context.detail = {"until": request.until} | ({"since": request.since} if request.since else {})
     await context.record()  # before any of it leaves
-    only = group and group.strip().lower()
-    return await run_in_process(stream_review, context.daemon.journal.store.path, request, only, progress=send)
+    journal, only = context.daemon.journal.store.path, group and group.strip().lower()
+    return await run_in_process(stream_review, journal, request, only, progress=send, sends_little=True)
 
 
 async def _item(context: Context, seq: int) -> Item:

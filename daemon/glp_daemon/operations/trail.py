@@ -59,6 +59,7 @@ async def tail(context: Context, params: TailParams) -> list[Row]:
     if not (params.follow and context.progress):
         return rows
     await context.record()
+    context.is_following = True
     while True:
         await context.progress(rows)
         await asyncio.sleep(FOLLOW_SECONDS if len(rows) < MAX_PAGE_ROWS // 2 else 0)

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import time
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ import msgspec
 
 from glp_daemon.journal.cipher import Cipher
 from glp_daemon.journal.writer import StoredBody
-from glp_daemon.listeners.control import CallerGone
+from glp_daemon.listeners.control import CallerGone, CallerStalled
 from glp_daemon.operations.dispatcher import Context
 from glp_daemon.reference.entries import Batch, Inspection, inspect, send_batches
 from glp_daemon.reference.originals import is_sealed, key_folder
@@ -78,7 +77,7 @@ async def _record_state(context: Context, subject: str, trail: ImportedTrail) ->
 
 
 async def _add_records(context: Context, file: Path, imported: int, parent: int, total: int) -> int:
-    """Gives how many held a credential. It runs to its end even if the caller leaves."""
+    """Gives how many held a credential. It runs to its end even if the caller leaves or stops reading."""
     journal, redactor = context.daemon.journal, context.daemon.recorder.redactor
     done, masked = imported, 0
 
@@ -92,8 +91,10 @@ async def _add_records(context: Context, file: Path, imported: int, parent: int,
         await asyncio.sleep(time.monotonic() - began)  # live calls get at least half of the time
         done += len(batch)
         if context.progress:
-            with suppress(CallerGone):
+            try:
                 await context.progress((done, total))
+            except (CallerGone, CallerStalled):
+                context.progress = None
 
     await run_in_process(send_batches, file, imported, parent, journal.store.path, redactor, progress=commit)
     return masked

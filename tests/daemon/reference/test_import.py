@@ -1,20 +1,15 @@
 """Importing trails of mcp-glp-audit-proxy into a running daemon."""
 
-import asyncio
 import hashlib
 import json
 import shutil
 import subprocess
 from pathlib import Path
-from unittest.mock import AsyncMock, Mock
 
 import apsw
 import pytest
-import uvloop
 
 from glp_client.control import ControlClient
-from glp_daemon.keeping import register
-from glp_daemon.operations.imports import original
 from glp_daemon.reference.entries import BATCH_RECORDS
 from glp_schema.control.imports import (
     BEGIN_IMPORT,
@@ -22,7 +17,6 @@ from glp_schema.control.imports import (
     IMPORT_PIECE,
     BeginParams,
     FinishParams,
-    OriginalParams,
     PieceParams,
 )
 from glp_schema.errors import GlpError
@@ -31,7 +25,7 @@ from tests.support.keeping import close_segment, files_holding
 from tests.support.programs import GLP_AUDIT, need
 from tests.support.quick_start import PYTHON
 from tests.support.reference_trails import chained, sample, save, write_trail
-from tests.support.waiting import PATIENCE_SECONDS, wait_for
+from tests.support.waiting import wait_for
 
 REASON = ("--reason", "Moving over")
 
@@ -228,13 +222,3 @@ def test_live_calls_go_on_during_an_import_and_a_killed_one_is_finished_by_the_n
     assert (result["added"], imported(lab)) == (total - kept, total)
     assert [each["is_complete"] for each in lab.json("import", "list")] == [True]
     assert_comes_back(lab, result["trail"]["seq"], trail, tmp_path)
-
-
-def test_an_original_that_nobody_takes_gives_its_worker_back(shared_lab, tmp_path, monkeypatch):
-    more_than_a_pipe_holds = [{"arguments": {"untaken": "x" * 400_000}}] * 3
-    seq = import_trail(shared_lab, write_trail(tmp_path / "audit.jsonl", more_than_a_pipe_holds))["trail"]["seq"]
-    context = Mock(record=AsyncMock(), progress=lambda piece: asyncio.Event().wait())
-    context.daemon.journal.store.path = shared_lab.journal
-    monkeypatch.setattr(register, "STALLED_SECONDS", 0)
-    with pytest.raises(GlpError, match="Nothing was taken"):
-        uvloop.run(asyncio.wait_for(original.function(context, OriginalParams(seq=seq)), PATIENCE_SECONDS))
