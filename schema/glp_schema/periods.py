@@ -27,6 +27,11 @@ def age(stamp: str) -> float:
     return (datetime.now(UTC) - datetime.fromisoformat(stamp)).total_seconds()
 
 
+def distance(stamp: str) -> float:
+    """Like `age`, for what lasts a limited time: a date from a clock that was ahead must not keep it for longer."""
+    return abs(age(stamp))
+
+
 def span(text: str) -> tuple[str, str]:
     """The first and last timestamp of the day, minute or second that `text` names. No offset means local time."""
     spelt = _YEAR_FIRST.sub(lambda day: f"{day[1]}-{day[2]:0>2}-{day[3]:0>2}", text.strip().upper(), count=1)
@@ -37,11 +42,19 @@ def span(text: str) -> tuple[str, str]:
             raise ValueError(spelt)
         first = datetime.fromisoformat(spelt)
         # Added before the zone is applied, so that a day with a clock change keeps its 23 or 25 hours.
-        return timestamp(first), timestamp((first + _length(spelt)).astimezone(UTC) - _TICK)
+        end = first + _length(spelt)
+        repeated = (end - _TICK).replace(fold=1)  # the second time, where the clock goes back over it
+        return timestamp(_placed(first)), timestamp(max(_placed(end) - _TICK, _placed(repeated)))
     except (ValueError, OverflowError):
         ambiguous = re.match(r"\d\d?[-/.]\d\d?[-/.]\d", spelt)
         cause = "is ambiguous: day and month can be read both ways" if ambiguous else "is not a day or a time"
         raise GlpError(f"`{text}` {cause}.", "Write it as 2027-01-31 or 2027-01-31T08:00+01:00.") from None
+
+
+def _placed(moment: datetime) -> datetime:
+    """Python 3.11's `astimezone` puts a time that the clock skips, in some zones a midnight, before the change."""
+    seconds = moment.replace(microsecond=0).timestamp()
+    return datetime.fromtimestamp(seconds, UTC).replace(microsecond=moment.microsecond)
 
 
 def _length(spelt: str) -> timedelta:
@@ -61,6 +74,10 @@ def local_time(stamp: str, utc_offset: str) -> str:
 def time_here(stamp: str) -> str:
     """For a time that has no offset of its own, such as the end of a period."""
     return datetime.fromisoformat(stamp).astimezone().isoformat(sep=" ", timespec="seconds")
+
+
+def day_here(stamp: str) -> date:
+    return datetime.fromisoformat(stamp).astimezone().date()
 
 
 def bounds(since: str | None, until: str | None) -> tuple[str | None, str | None]:

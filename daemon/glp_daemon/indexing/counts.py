@@ -37,7 +37,8 @@ def count_calls(path: Path, params: ActivityParams, index: Sequence[Checked] = (
             for quarter, status, calls, writes in rows:
                 if quarter not in labels:
                     labels[quarter] = _local(f"{quarter}Z").strftime(_LABELS[params.by])
-                bar = bars[labels[quarter]]
+                if (bar := bars.get(labels[quarter])) is None:  # lies between the two turns of a repeated hour
+                    continue
                 bar.calls, bar.writes = bar.calls + calls, bar.writes + writes
                 bar.by_status[status] = bar.by_status.get(status, 0) + calls
     return list(bars.values())
