@@ -52,8 +52,8 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "long: left to `make test-long`, so that `make test` stays under five minutes")
     config.addinivalue_line("markers", "as_shipped: its daemons start without tests/support/quick_start.py")
     config.option.loadscopereorder = False  # see `pytest_collection_modifyitems`
-    # Some tests speak of "today", so no run may cross midnight. A TZ that is given is kept.
-    os.environ.setdefault("TZ", "LAB+2" if time.gmtime().tm_hour == 23 else "UTC0")
+    # Some tests speak of "today", so no run may cross midnight. TEST_TZ names another zone.
+    os.environ["TZ"] = os.environ.setdefault("TEST_TZ", "LAB+2" if time.gmtime().tm_hour == 23 else "UTC0")
     time.tzset()
     if NOT_NICE not in (folders := os.environ.get("PYTHONPATH", "")):
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [folders, NOT_NICE]))
