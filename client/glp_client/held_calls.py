@@ -10,7 +10,7 @@ import msgspec
 
 from glp_client.terminal import print_fields, printable
 from glp_schema.control.approvals import Decision, HeldCall
-from glp_schema.periods import local_time
+from glp_schema.periods import local_time, time_here
 from glp_schema.shapes import UNDECODABLE
 
 # Matching lines takes time by the square of their number.
@@ -48,7 +48,7 @@ def print_held(held: HeldCall, limit: int | None = None) -> None:
             ("Tool", held.tool),
             ("Why", visible(held.reason or "(no reason given)")),
             ("Asked", f"{local_time(held.timestamp, held.utc_offset)} (entry {held.seq})"),
-            ("Expires", local_time(held.expires, held.utc_offset)),
+            ("Expires", time_here(held.expires)),
             ("Reviewed by", ", ".join(held.reviewed_by)),
         ]
     )

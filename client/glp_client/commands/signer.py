@@ -37,12 +37,15 @@ def run_list(options: argparse.Namespace) -> int:
     from glp_client.control import ask
     from glp_schema.control.base import Params
     from glp_schema.control.signers import SIGNERS
+    from glp_schema.periods import day_here
 
     rows = ask(options, SIGNERS, Params())
     if options.json:
         print_json(rows)
     else:
-        cells = ((r.signer, r.name, r.state, (r.since or "")[:10], ", ".join(r.confirmers), r.key) for r in rows)
+        cells = (
+            (r.signer, r.name, r.state, r.since and day_here(r.since), ", ".join(r.confirmers), r.key) for r in rows
+        )
         print_table(("ID", "NAME", "STATE", "PASSWORD SET", "CONFIRMED BY", "PUBLIC KEY"), cells)
     return 0
 

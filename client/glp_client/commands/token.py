@@ -31,18 +31,20 @@ def run_list(options: argparse.Namespace) -> int:
     from glp_client.control import ask
     from glp_schema.control.base import Params
     from glp_schema.control.tokens import TOKENS
+    from glp_schema.periods import day_here
 
     rows = ask(options, TOKENS, Params())
     if options.json:
         print_json(rows)
     else:
-        cells = ((row.id, row.principal, row.role, row.state, row.created[:10], row.expires[:10]) for row in rows)
+        cells = ((r.id, r.principal, r.role, r.state, day_here(r.created), day_here(r.expires)) for r in rows)
         print_table(("ID", "PRINCIPAL", "ROLE", "STATE", "CREATED", "EXPIRES"), cells)
     return 0
 
 
 def run_create(options: argparse.Namespace) -> int:
     from glp_schema.control.tokens import CREATE_TOKEN, CreateParams
+    from glp_schema.periods import day_here
 
     params = CreateParams(principal=options.principal, role=options.for_role, reason=options.reason)
     if options.days is not None:
@@ -52,7 +54,7 @@ def run_create(options: argparse.Namespace) -> int:
         print_json(made)
     else:
         print(made.token)
-        about = f"Token {made.id} of {made.principal} as {made.role}, valid until {made.expires[:10]}."
+        about = f"Token {made.id} of {made.principal} as {made.role}, valid until {day_here(made.expires)}."
         print(printable(f"{about} It cannot be shown again."), file=sys.stderr)
     return 0
 

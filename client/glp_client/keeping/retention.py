@@ -8,6 +8,7 @@ from glp_client.terminal import print_fields, print_json, print_table, say
 from glp_schema.control import keeping as api
 from glp_schema.control.base import Params
 from glp_schema.control.signers import Agreement
+from glp_schema.periods import day_here
 
 
 def show(options: argparse.Namespace) -> int:
@@ -91,8 +92,8 @@ def _print_segments(segments: list[api.SegmentRow]) -> None:
             s.state,
             s.first,
             s.last,
-            s.began and s.began[:10],
-            s.ended and s.ended[:10],
+            s.began and day_here(s.began),
+            s.ended and day_here(s.ended),
             s.kept_because or "may be disposed of",
         )
         for s in segments

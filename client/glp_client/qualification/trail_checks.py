@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import closing
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from pathlib import Path
 
 import apsw
@@ -128,8 +128,7 @@ def backup(bench: Bench) -> Iterator[Step]:
 
 
 def retention(bench: Bench) -> Iterator[Step]:
-    now = datetime.now(UTC)  # retention counts in UTC days; a study is completed on the lab's own day
-    today = now.astimezone().date()
+    today = datetime.now().astimezone().date()
     with bench.another("kept") as other:
         other.config["retention"] = {"profile": "minimum"}
         other.start()
@@ -139,7 +138,7 @@ def retention(bench: Bench) -> Iterator[Step]:
         for profile, days in (("minimum", 181), ("swiss_glp", 3652)):
             other.reconfigure(retention={"profile": profile})
             until = other.ask(RETENTION, Params()).segments[0].retained_until
-            is_kept = until is not None and (date.fromisoformat(until) - now.date()).days >= days
+            is_kept = until is not None and (date.fromisoformat(until) - today).days >= days
             action = f"A study was completed today, under the retention profile {profile}: its segment is kept for"
             yield Step(action, f"{days:,} days or more", f"until {until}", "passed" if is_kept else "failed")
         answer = other.attempt(DISPOSE, DisposeParams(segment=1, reason="Making some room"))

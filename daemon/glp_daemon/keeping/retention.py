@@ -16,6 +16,7 @@ from glp_schema.config.retention import RetentionConfig
 from glp_schema.control.keeping import Hold, SegmentRow, Study
 from glp_schema.errors import Refusal
 from glp_schema.labels import name_key
+from glp_schema.periods import day_here
 from glp_schema.segments import DISPOSAL_SUBJECT, Disposal
 
 if TYPE_CHECKING:
@@ -71,7 +72,7 @@ def study_ids(journal: Path, number: int) -> list[str]:
 
 
 def judge(row: SegmentRow, all_studies: list[Study], config: RetentionConfig, held: list[str], today: date) -> None:
-    """Sets the row's last day of retention, and what keeps it."""
+    """Sets the row's last day of retention, and what keeps it. All days are the lab's own."""
     named = {name_key(name): Study(name, row.number) for name in row.studies}  # running, unless recorded otherwise
     by_name = named | {name_key(each.name): each for each in all_studies}
     own = [
@@ -88,7 +89,7 @@ def judge(row: SegmentRow, all_studies: list[Study], config: RetentionConfig, he
         row.kept_because = "no completed study is recorded for it"
     else:
         # Years count from the segment's end where that is later, so an early date of completion shortens nothing.
-        ended = date.fromisoformat(row.ended[:10])
+        ended = day_here(row.ended)
         dates = [
             months_after(max(ended, date.fromisoformat(each.completed or "")), 12 * max(each.years, config.years))
             for each in own

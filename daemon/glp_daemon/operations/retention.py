@@ -31,7 +31,7 @@ from glp_schema.control.keeping import (
 )
 from glp_schema.errors import GlpError, Refusal, suggest
 from glp_schema.labels import name_key
-from glp_schema.periods import span
+from glp_schema.periods import day_here, span, timestamp_now
 from glp_schema.segments import DISPOSAL_SUBJECT, Disposal
 
 
@@ -43,7 +43,7 @@ async def retention(context: Context, params: Params) -> Retention:
         row.studies = await daemon.part(Keeper).studies_in(row.number)
     holds, studies = rules.holds(daemon), rules.studies(daemon)
     for row in rows:
-        rules.judge(row, studies, config, holds, datetime.now(UTC).date())
+        rules.judge(row, studies, config, holds, day_here(timestamp_now()))
     return Retention(config.profile, config.years, config.min_months, holds, studies, rows)
 
 

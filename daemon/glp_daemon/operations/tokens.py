@@ -16,6 +16,7 @@ from glp_schema.control.tokens import (
     TokenRow,
 )
 from glp_schema.errors import Refusal, suggest
+from glp_schema.periods import day_here
 
 
 @operation(CREATE_TOKEN, scope="service:configure", record_class="config")
@@ -31,7 +32,8 @@ async def create_token(context: Context, params: CreateParams) -> NewToken:
         require_reason(params.reason)
     row = tokens.draft(params.principal, params.role, params.days)
     command = shlex.join(["glp-audit", "token", "create", params.principal, "--for-role", params.role])
-    what = f"give {person.name} ({row.principal}) a token for the role {row.role}, valid until {row.expires[:10]}"
+    until = day_here(row.expires)
+    what = f"give {person.name} ({row.principal}) a token for the role {row.role}, valid until {until}"
     if signer := await authenticate_if_regulated(context, params.password, command=command, what=what):
         signed = await signer.sign_run("authorised", row, method="token/proposed")
     return await tokens.create(row, context.entry(parent=signed))

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from glp_client.qualification.operation import CHECKS
+from tests.support.clock import running_from
 from tests.support.programs import as_uid
 from tests.support.regulated import RegulatedLab
 from tests.support.waiting import wait_for
@@ -40,6 +41,16 @@ def test_with_no_arguments_it_passes_from_the_wheel_and_leaves_only_the_report(i
     assert rows
     assert all("OQ-" in row or "IQ-" in row for row in rows)
     assert not re.search("<script|<link|<img|src=|href=|url\\(", page)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("zone", "now", "until"),
+    [("Asia/Kolkata", "2027-01-03T01:00+05:30", "2027-07-03"), ("Etc/GMT+8", "2027-01-02T20:00-08:00", "2027-07-02")],
+)
+def test_the_retention_check_passes_while_the_lab_and_utc_have_different_days(installed, zone, now, until):
+    status, checks = installed.qualify("--only", "retention", TZ=zone, **running_from(now))
+    assert (status, checks["retention"]["steps"][0]["observed"]) == (0, f"until {until}")
 
 
 def test_with_record_the_result_and_the_hash_of_the_report_go_on_the_trail(installed, lab):
