@@ -16,16 +16,17 @@ import msgspec
 from glp_daemon.journal.lookback import is_whole_since
 from glp_daemon.journal.store import Store
 from glp_schema.entry import Actor
-from glp_schema.periods import timestamp
+from glp_schema.periods import age, timestamp
 
 # For so long after its expiry, a repeat without an id is told that its request has expired.
 REMEMBERED_SECONDS = 24 * 3600
 SHORTEST_PREFIX = 8
+CLOCK_SLACK_SECONDS = 60
 
 _PREFIX = "approval:"
 _EXPIRY_DIGITS = 12
 _RECENT_STATES = """
-    SELECT seq, json_extract(entry, '$.detail.approval') FROM {0} AS last
+    SELECT seq, json_extract(entry, '$.timestamp'), json_extract(entry, '$.detail.approval') FROM {0} AS last
     WHERE seq IN (SELECT max(seq) FROM {0} WHERE subject >= ? AND subject < 'approval;' GROUP BY subject)
       AND json_extract(entry, '$.detail.approval.status') IN ('pending', 'approved', 'rejected')
       AND NOT EXISTS (SELECT 1 FROM journal WHERE subject = last.subject AND seq > last.seq)
@@ -95,13 +96,20 @@ class Requests:
         self._store = store
         self._by_id: dict[str, Request] = {}
         self.by_binding: dict[str, Request] = {}
-        self.pending: dict[str, Request] = {}
+        self._pending: dict[str, Request] = {}
+
+    @property
+    def pending(self) -> dict[str, Request]:
+        """Timers stand still while the PC sleeps, so a request can expire before it lapses."""
+        return {key: request for key, request in self._pending.items() if not request.is_expired}
 
     def load(self) -> None:
         """A break or a restore may have lost the entry that spent an approval, so none from before it is taken."""
         since = f"{_PREFIX}{int((time.time() - REMEMBERED_SECONDS) * 1000):0{_EXPIRY_DIGITS}x}"
         for table in ("carried", "journal"):
-            for seq, text in self._store.database.execute(_RECENT_STATES.format(table), (since,)):
+            for seq, written, text in self._store.database.execute(_RECENT_STATES.format(table), (since,)):
+                if age(written) < -CLOCK_SLACK_SECONDS:  # the clock has gone back, so its true age is not known
+                    continue
                 state = msgspec.json.decode(text, type=State)
                 request = Request(msgspec.structs.replace(state, held=state.held or seq - 1))
                 could_run = state.status != "rejected" and not request.is_expired
@@ -122,7 +130,7 @@ class Requests:
         else:
             self._forget(state.id)
         if state.status == "pending" and not request.is_expired:
-            self.pending[state.id] = request
+            self._pending[state.id] = request
         else:
             self._settle(request)
 
@@ -148,7 +156,7 @@ class Requests:
             self._settle(request)
 
     def _settle(self, request: Request) -> None:
-        self.pending.pop(request.state.id, None)
+        self._pending.pop(request.state.id, None)
         request.sight = None
         if not request.settled.done():
             request.settled.set_result(None)

@@ -14,10 +14,13 @@ def is_clock_synchronised() -> bool | None:
     return None if state < 0 else bool(state != TIME_ERROR)
 
 
+def uptime() -> float:
+    """Like `time.monotonic`, but it runs on while the PC sleeps."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
 def boot_moment() -> float:
     """The clock's idea of when the machine started. Neither sleep nor NTP's slewing moves it; a step does."""
-    samples = [
-        (time.monotonic(), time.time() - time.clock_gettime(time.CLOCK_BOOTTIME), time.monotonic()) for _ in range(3)
-    ]
+    samples = [(time.monotonic(), time.time() - uptime(), time.monotonic()) for _ in range(3)]
     # A pause between the two readings would look like a step.
     return min(samples, key=lambda sample: sample[2] - sample[0])[1]

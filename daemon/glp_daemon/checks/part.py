@@ -69,6 +69,7 @@ class Checks(Part):
             await self._look()
 
     async def _look(self) -> None:
+        time.tzset()  # or entries would keep the old offset, once the PC is given another zone or new rules for it
         self._look_for_step()
         await self._look_at_ntp()
         with suppress(OSError):  # while a segment is being closed, the WAL is not there

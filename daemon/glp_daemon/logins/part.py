@@ -33,6 +33,10 @@ class _Login:
     active_at: float  # by the wall clock, which runs on while the PC sleeps
     looked_up_to: int
 
+    @property
+    def idle_seconds(self) -> float:
+        return abs(time.time() - self.active_at)  # a clock that is set back must not keep a login open
+
 
 class Logins(Part):
     def __init__(self, daemon: "Daemon") -> None:
@@ -60,13 +64,13 @@ class Logins(Part):
         """Asked for each request. The journal is consulted only once the time seems to be up."""
         if (login := self._by_uid.get(uid)) is None:
             return None
-        idle_from = time.time() - self.daemon.config.login.idle_seconds
-        if login.active_at < idle_from:
+        limit = self.daemon.config.login.idle_seconds
+        if login.idle_seconds > limit:
             store, seen = self.daemon.journal.store, login.looked_up_to
             if last := value_after(store, seen, _LAST_ACTIVITY, (login.person, seen, uid)):
                 login.active_at = datetime.fromisoformat(last).timestamp()
             login.looked_up_to = store.tip.seq
-        if login.active_at < idle_from:
+        if login.idle_seconds > limit:
             self._end_by_itself(uid, "Nothing was done for too long.")
             return None
         return login.person

@@ -31,7 +31,7 @@ from glp_schema.control.signers import (
     SignerRow,
 )
 from glp_schema.errors import GlpError, Refusal, suggest
-from glp_schema.periods import age, timestamp_now
+from glp_schema.periods import distance, timestamp_now
 from glp_schema.signature import CONFIRMED, REPLACED_KEY, ROOT, SignerKey, is_confirmed, root_may_confirm
 
 MAX_PASSWORD_LENGTH = 1024
@@ -68,7 +68,7 @@ async def confirm(context: Context, params: ConfirmParams) -> SignerRow:
     daemon, signers, person = context.daemon, context.daemon.part(Signers), _known(context, params.person)
     async with signers.changing:
         key, others = signers.key_of(person), signers.others_active(person)
-        if key is None or key.state != "pending" or age(key.created) > daemon.config.signatures.waiting_seconds:
+        if key is None or key.state != "pending" or distance(key.created) > daemon.config.signatures.waiting_seconds:
             cause = f"No enrolment of `{person}` waits for confirmation: there is none, or it is too old."
             raise Refusal("signer:not-pending", cause, "They run `glp-audit signer enrol`, and bring you the code.")
         confirmer = _confirmer(context, key, others)

@@ -15,7 +15,7 @@ from glp_daemon.worker import run_in_process
 from glp_schema.config.proof import AnchorConfig
 from glp_schema.entry import system_event
 from glp_schema.errors import GlpError
-from glp_schema.periods import age
+from glp_schema.periods import distance
 from glp_schema.sealing import ANCHOR_SUBJECT, Anchored
 
 if TYPE_CHECKING:
@@ -122,6 +122,6 @@ class Anchoring:
         lacking = checkpoint_at_or_after(store.database, anchor.size + 1)
         if lacking and (record := store.record(lacking[0])):
             since = record.entry.timestamp
-            if age(since) > config.overdue_seconds:
+            if distance(since) > config.overdue_seconds:
                 text = f"The anchor {name} is overdue: it lacks the checkpoints since {since}. {anchor.failure}"
                 self._daemon.alerts.alert(f"anchor {name}", text)

@@ -4,7 +4,6 @@ import asyncio
 import base64
 import math
 import re
-import time
 from collections import deque
 from collections.abc import Mapping
 from itertools import chain
@@ -14,6 +13,7 @@ import msgspec
 from yarl import URL
 
 from glp_daemon.calls.call import NoAnswer, NotSent
+from glp_daemon.checks.machine import uptime
 from glp_daemon.remote.client import HttpsClient, Reply
 from glp_daemon.upstreams.echoes import scrubbed, spellings
 from glp_schema.config import UpstreamConfig
@@ -60,7 +60,7 @@ class Access:
 
     async def sign_in(self) -> None:
         """Has a token ready, where one is needed. Raises `NotSent`."""
-        if self._oauth is not None and time.monotonic() >= self._good_until:
+        if self._oauth is not None and uptime() >= self._good_until:
             self._renewal = self._renewal or asyncio.create_task(self._renew(self._oauth))
             if error := await asyncio.shield(self._renewal):
                 raise error.with_traceback(None)
@@ -70,7 +70,7 @@ class Access:
         return scrubbed(answer, chain(self._secrets, *self._tokens))
 
     async def _renew(self, oauth: OAuthConfig) -> NotSent | None:
-        asked = time.monotonic()
+        asked = uptime()
         try:
             grant = await self._ask_for_token(oauth)
         except (NotSent, NoAnswer) as error:

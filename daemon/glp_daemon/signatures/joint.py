@@ -13,7 +13,7 @@ from glp_daemon.signatures.part import Signers
 from glp_daemon.signatures.signing import Signer, find_entry
 from glp_schema.control.signers import Agreement
 from glp_schema.errors import Refusal
-from glp_schema.periods import age
+from glp_schema.periods import distance
 
 PROPOSAL_SUBJECT = "proposal:"
 
@@ -60,7 +60,7 @@ def _standing(context: Context, subject: str) -> Agreement | None:
     """The open proposal, unless it is too old or its signer could no longer make it."""
     daemon = context.daemon
     record = daemon.journal.store.state(subject)
-    if record is None or age(record.entry.timestamp) > daemon.config.signatures.waiting_seconds:
+    if record is None or distance(record.entry.timestamp) > daemon.config.signatures.waiting_seconds:
         return None
     agreement = msgspec.convert(record.entry.detail, Agreement)
     first = agreement.signers[0]

@@ -16,7 +16,7 @@ from glp_schema.chain import storable_text
 from glp_schema.config.signatures import DAY
 from glp_schema.entry import Entry, system_event
 from glp_schema.errors import Refusal
-from glp_schema.periods import age
+from glp_schema.periods import distance
 from glp_schema.signature import SIGNER_SUBJECT, SignerKey
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ class Signers(Part):
             return "renamed"
         if self._locked_seconds(key) > 0:
             return "locked"
-        return "expired" if 0 < config.signatures.password_days * DAY < age(key.created) else "active"
+        return "expired" if 0 < config.signatures.password_days * DAY < distance(key.created) else "active"
 
     def usable_key(self, person: str, *, may_be_expired: bool = False) -> SignerKey:
         key, state = self.key_of(person), self.state_of(person)
@@ -140,4 +140,6 @@ class Signers(Part):
 
     def _locked_seconds(self, key: SignerKey) -> float:
         (failures, last), config = self._failures(key), self.daemon.config.signatures
-        return last + config.lockout_seconds - time.time() if failures >= config.max_failures else 0
+        since = time.time() - last  # far below zero where the clock was ahead, and has been put right
+        is_locked = failures >= config.max_failures and abs(since) < config.lockout_seconds
+        return config.lockout_seconds - since if is_locked else 0

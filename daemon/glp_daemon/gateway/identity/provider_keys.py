@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import time
 from contextlib import suppress
 from typing import Any
 
@@ -12,6 +11,7 @@ import msgspec
 
 from glp_daemon.background import log, spawn
 from glp_daemon.certificates import client_context
+from glp_daemon.checks.machine import uptime
 from glp_schema.config.listen import ProviderConfig
 from glp_schema.errors import GlpError
 from glp_schema.shapes import UNDECODABLE
@@ -55,7 +55,7 @@ class ProviderKeys:
 
     async def have(self, key_id: object) -> None:
         """A token with a new key waits for the next fetch, so that made-up ones cannot keep a real one out."""
-        age = time.monotonic() - self._fetched
+        age = uptime() - self._fetched
         if age < KEYS_USABLE_SECONDS and any(key_id in (None, key.get("kid")) for key in self._keys):
             if age > KEYS_FRESH_SECONDS:
                 self._refresh()
@@ -71,7 +71,7 @@ class ProviderKeys:
         return self._fetching
 
     async def _fetch(self) -> None:
-        await asyncio.sleep(max(0, self._tried + BETWEEN_FETCHES_SECONDS - time.monotonic()))
+        await asyncio.sleep(max(0, self._tried + BETWEEN_FETCHES_SECONDS - uptime()))
         try:
             async with asyncio.timeout(FETCH_SECONDS), httpx2.AsyncClient(verify=self._tls) as client:
                 document = await _get(client, f"{self._issuer.rstrip('/')}/.well-known/openid-configuration")
@@ -84,8 +84,8 @@ class ProviderKeys:
             log.warning("cannot fetch an identity provider's keys", provider=self._name, cause=self._problem)
         else:
             self.version += keys != self._keys
-            self._keys, self._fetched, self._problem = keys, time.monotonic(), None
-        self._tried = time.monotonic()
+            self._keys, self._fetched, self._problem = keys, uptime(), None
+        self._tried = uptime()
 
 
 async def _get(client: httpx2.AsyncClient, url: str) -> bytes:
