@@ -128,13 +128,14 @@ class Daemon:
             part.configure()
 
     async def stop(self, cause: str) -> None:
-        """Open calls get the grace period. Whatever is still open after it is recorded as unknown."""
+        """Open work gets the grace period. After it, a call is recorded as unknown and an operation as failed."""
         self.is_stopping = True
         self._reminding.cancel()
         if self.journal.open_requests:
             log.info("waiting for open calls", calls=len(self.journal.open_requests))
         await self._wait_for_work(self.config.stop_grace_seconds)
         self.upstreams.retire_all("The daemon stopped before the server answered.")
+        self.dispatcher.running.cut_short()
         await self._wait_for_work(LAST_ENTRIES_SECONDS)
         await self.upstreams.all_ended()
         for part in self.parts.values():
@@ -177,5 +178,6 @@ class Daemon:
             async with asyncio.timeout(seconds):
                 for session in list(self.sessions):
                     await session.settled()
+                await self.dispatcher.running.settled()
                 while self._unfinished:
                     await asyncio.wait(self._unfinished)

@@ -20,6 +20,7 @@ from glp_daemon.access.trail_readers import is_labelled, needs_whole_trail
 from glp_daemon.background import log_bug
 from glp_daemon.journal.recorder import Keep
 from glp_daemon.journal.writer import JournalUnavailable
+from glp_daemon.operations.running import Running
 from glp_daemon.protocol.exact_json import JsonObject, encode
 from glp_schema.config import PrincipalConfig
 from glp_schema.control.base import Method, P, PasswordNeeded, R
@@ -138,6 +139,7 @@ class Dispatcher:
         found = [value for name in names for value in vars(importlib.import_module(name)).values()]
         self.by_name: dict[str, Operation[Any, Any]] = {op.method.name: op for op in found if isinstance(op, Operation)}
         self.by_tool = {op.tool: op for op in self.by_name.values() if op.tool}
+        self.running = Running()
 
     def tool_definitions(self, actor: Actor, principals: dict[str, PrincipalConfig]) -> list[JsonObject]:
         scopes = scopes_of(actor.role, principals.get(actor.id))
@@ -156,7 +158,10 @@ class Dispatcher:
             _authorize(op.scope, op.method.name, context)
             params = _typed(arguments, op.method.params)
             context.reason = getattr(params, "reason", None) or context.reason
-            result = await op.function(context, params)
+            if context.daemon.is_stopping and op.is_recorded:
+                raise GlpError("The glp-audit daemon is stopping. Nothing was done.", "Try again in a moment.")
+            async with self.running.holding(context):
+                result = await op.function(context, params)
         except PasswordNeeded:  # a question, not a refusal: the caller comes again, with a password or without
             context.daemon.counted["password prompt"] += 1
             raise
