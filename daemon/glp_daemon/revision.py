@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -21,6 +21,9 @@ from glp_schema.entry import Entry, system_event
 
 SUBJECT = "config"
 _ALLOWING, _DENYING = ("allow", "http_allow"), ("deny", "http_deny")
+# The commands that the daemon runs for itself.
+_COMMAND_KEY = re.compile(r"alerts\.command|checks\.ntp_command|anchors\..+\.(fetch_)?command")
+_FINGERPRINT = re.compile(rf"{re.escape(MASK)} [0-9a-f]{{12}}")
 # A webhook's path is its password, and so is what follows the name in curl's `--user NAME:PASSWORD`.
 _IN_A_COMMAND = re.compile(r"https?://[^/?\s]+[/?]([^\s'\"]+)|(?:^|\s)(?:-u|--user)[ =]?[^\s:]+:([^\s'\"]+)")
 
@@ -36,8 +39,7 @@ class Revision:
 
     def __init__(self, recorder: Recorder, settings: Settings) -> None:
         self._recorder, self.settings, self._snapshot = recorder, settings, _snapshot(recorder, settings)
-        record = recorder.journal.store.state(SUBJECT)
-        last = msgspec.json.decode(record.content, type=_Body) if record and record.content else None
+        last = _last_recorded(recorder)
         self._last = last.config if last else self._snapshot
         self.changes = difference(self._last, self._snapshot)
         self.unsigned = [*(last.unsigned if last else []), *self.changes]
@@ -84,13 +86,18 @@ def _within(person: dict[str, Any], before: dict[str, Any] | None) -> bool:
     )
 
 
+def _last_recorded(recorder: Recorder) -> _Body | None:
+    """The first release recorded commands unmasked. That is no change, and must not be copied into a new entry."""
+    if not (record := recorder.journal.store.state(SUBJECT)) or not record.content:
+        return None
+    last, masked = msgspec.json.decode(record.content, type=_Body), partial(_with_commands_masked, recorder)
+    unsigned = [Change(each.key, masked(each.old, each.key), masked(each.new, each.key)) for each in last.unsigned]
+    return _Body([], masked(last.config), unsigned)
+
+
 def _snapshot(recorder: Recorder, settings: Settings) -> dict[str, Any]:
     """The config with defaults filled in. A secret shows as a keyed fingerprint, so that its change does too."""
-    redactor = Redactor(settings.secret_values())
-
-    def fingerprint(value: str) -> str:
-        return f"{MASK} {recorder.digest(value.encode(), SUBJECT)[0][:12]}"
-
+    redactor, fingerprint = Redactor(settings.secret_values()), partial(_fingerprint, recorder)
     snapshot = msgspec.to_builtins(settings.config)
     for name, upstream in snapshot["upstreams"].items():
         for variable, value in upstream["env"].items():
@@ -105,18 +112,23 @@ def _snapshot(recorder: Recorder, settings: Settings) -> dict[str, Any]:
             upstream["credentials"][variable] = f"{credential} {fingerprint(settings.secrets[name][variable])}"
     for replica in snapshot["replicas"].values():
         replica["dsn"] = f"{without_secrets(replica['dsn'])} {fingerprint(replica['dsn'])}"
-    for table, key in _commands(snapshot):
-        if (shown := _masked(table[key])) != table[key]:
-            table[key] = [*shown, fingerprint("\0".join(table[key]))]
+    snapshot = _with_commands_masked(recorder, snapshot)
     return msgspec.json.decode(redactor.secrets_only(msgspec.json.encode(snapshot)), type=dict[str, Any])
 
 
-def _commands(snapshot: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
-    """Where the commands stand that the daemon runs for itself."""
-    yield snapshot["alerts"], "command"
-    yield snapshot["checks"], "ntp_command"
-    for anchor in snapshot["anchors"].values():
-        yield from ((anchor, "command"), (anchor, "fetch_command"))
+def _fingerprint(recorder: Recorder, value: str) -> str:
+    return f"{MASK} {recorder.digest(value.encode(), SUBJECT)[0][:12]}"
+
+
+def _with_commands_masked(recorder: Recorder, value: Any, key: str = "") -> Any:
+    """`value` is the config, or the part of it at `key`. A command that ends in a fingerprint is masked already."""
+    if isinstance(value, dict):
+        prefix = f"{key}." if key else ""
+        return {name: _with_commands_masked(recorder, item, prefix + name) for name, item in value.items()}
+    if not (value and isinstance(value, list) and _COMMAND_KEY.fullmatch(key)) or _FINGERPRINT.fullmatch(value[-1]):
+        return value
+    shown = _masked(value)
+    return value if shown == value else [*shown, _fingerprint(recorder, "\0".join(value))]
 
 
 def _masked(command: list[str]) -> list[str]:

@@ -1,16 +1,23 @@
-"""A journal is copied before it is migrated."""
+"""A journal is copied before it is migrated, and what an earlier release recorded raises no alarm."""
 
+import hashlib
 import os
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import apsw
+import msgspec
 import pytest
 
 from glp_daemon import upgrade
 from glp_daemon.journal.files import StateFolder
 from glp_daemon.journal.verify import verify_journal
+from glp_daemon.revision import Revision
+from glp_daemon.settings import Settings
 from glp_migrations.runner import latest_version, migrate, schema_version
+from glp_schema.control.service import Change
 from glp_schema.errors import GlpError
 
 
@@ -46,3 +53,28 @@ def test_the_copy_holds_what_a_crash_left_in_the_wal_and_a_failed_copy_stops_the
     verdict = verify_journal(upgrade.back_up_before_migration(StateFolder(lab.state_dir)) / "journal.db", None)
     assert verdict.ok
     assert verdict.entries == len(lab.entries())
+
+
+def test_a_command_that_the_first_release_recorded_unmasked_is_no_change_and_is_not_copied(lab):
+    command = ["true", "https://chat.example.org/hooks/hidden-1", "--token"]
+    lab.config["alerts"], lab.config["anchors"] = {"command": command}, {"a": {"kind": "command", "command": command}}
+    lab.write_config()
+    settings, state = Settings.load(lab.config_file), {}
+    regulated = msgspec.structs.replace(settings.config, profile="regulated")  # which keeps unsigned changes
+    recorder = Mock(digest=lambda value, purpose: [hashlib.sha256(value).hexdigest()])
+    recorder.journal.store.state = state.get
+
+    def revision_after(config, unsigned, now=regulated):
+        body = {"difference": [], "config": config, "unsigned": unsigned}
+        state["config"] = Mock(content=msgspec.json.encode(body))
+        return Revision(recorder, replace(settings, config=now))
+
+    unmasked = msgspec.to_builtins(regulated)
+    first = revision_after(unmasked, [Change("anchors.a", None, unmasked["anchors"]["a"])])
+    assert first.changes == []
+    assert [each.new["command"][1] for each in first.unsigned] == ["https://chat.example.org/***"]
+    second = revision_after(first._snapshot, first.unsigned)
+    assert (second.changes, second.unsigned) == ([], first.unsigned)
+
+    [removal] = revision_after(unmasked, [], msgspec.structs.replace(regulated, anchors={})).changes
+    assert removal.old["command"][1] == "https://chat.example.org/***"
