@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from decimal import Decimal, InvalidOperation
 from urllib.parse import parse_qsl
 
-from glp_daemon.access.globs import Globs
+from glp_daemon.access.globs import AnyCaseGlobs, Globs
 from glp_daemon.protocol.exact_json import JsonObject, encode, table
 from glp_daemon.protocol.messages import loosely_read
 from glp_schema.config.rules import ArgumentRule
@@ -25,7 +25,7 @@ _PLAIN_NUMBER = re.compile(r" *+[-+]?[0-9.]++([eE][-+]?[0-9]++)? *+")
 class ArgumentCheck:
     def __init__(self, name: str, rule: ArgumentRule) -> None:
         self._name, self._rule = f"arguments:{name}", rule
-        self._allow, self._deny = Globs(rule.allow or []), Globs(rule.deny)
+        self._allow, self._deny = Globs(rule.allow or []), AnyCaseGlobs(rule.deny)
         self._under = [_parts(folder) for folder in rule.under or []]
         self._not_under = [_parts(_folded(folder)) for folder in rule.not_under]
 

@@ -1,4 +1,4 @@
-"""Lists of case-sensitive shell globs."""
+"""Lists of shell globs. Those that permit are taken as written, and those that restrict as they may be meant."""
 
 import fnmatch
 import re
@@ -11,9 +11,26 @@ class Globs:
     """The verdict on a name is remembered, so many rules cost no more than few."""
 
     def __init__(self, globs: list[str]) -> None:
-        self._patterns = [(glob, re.compile(fnmatch.translate(glob)).match) for glob in globs]
+        self._patterns = [(glob, re.compile(self._pattern(glob)).match) for glob in globs]
         self.first_match = lru_cache(maxsize=REMEMBERED_NAMES)(self.find)
 
     def find(self, text: str) -> str | None:
         """The first glob that matches. Nothing is remembered, so `text` may be large or confidential."""
         return next((glob for glob, match in self._patterns if match(text)), None)
+
+    def _pattern(self, glob: str) -> str:
+        return fnmatch.translate(glob)
+
+
+class AnyCaseGlobs(Globs):
+    def _pattern(self, glob: str) -> str:
+        exact = fnmatch.translate(glob)
+        return exact if "[" in glob else f"(?i:{exact})"  # `[!a-z]` would match less, and `[A-Z]` speaks of case
+
+
+class WideGlobs(AnyCaseGlobs):
+    """On full names, for rules that restrict: `FS__Write*` or `write_*` must not let `fs__write_file` through."""
+
+    def _pattern(self, glob: str) -> str:
+        any_case = super()._pattern(glob)
+        return any_case if "__" in glob or glob.startswith("*") else f"(?>.*?__)?{any_case}"

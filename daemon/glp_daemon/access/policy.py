@@ -13,7 +13,7 @@ from urllib.parse import unquote
 import msgspec
 
 from glp_daemon.access.arguments import ArgumentCheck
-from glp_daemon.access.globs import REMEMBERED_NAMES, Globs
+from glp_daemon.access.globs import REMEMBERED_NAMES, Globs, WideGlobs
 from glp_daemon.access.http_rules import HttpRules
 from glp_daemon.access.roles import USE_UPSTREAMS, has_scope, require_login
 from glp_daemon.calls.call import Call, Nature
@@ -46,13 +46,13 @@ class FinerRules(NamedTuple):
 class Policy:
     def __init__(self, config: PolicyConfig) -> None:
         self.config = config
-        self._allow, self._deny = Globs(config.allow), Globs(config.deny)
+        self._allow, self._deny = Globs(config.allow), WideGlobs(config.deny)
         self._http = HttpRules(config.http_allow, config.http_deny)
-        self._reads, self._writes = Globs(config.read_tools), Globs(config.write_tools)
+        self._reads, self._writes = Globs(config.read_tools), WideGlobs(config.write_tools)
         people, held = config.principals, config.require_approval_for_writes
         self._own_allow = {name: Globs(rules.allow) for name, rules in people.items() if rules.allow is not None}
-        self._own_deny = {name: Globs(rules.deny) for name, rules in people.items()}
-        self._held = Globs(held if isinstance(held, list) else ["*"] * held)
+        self._own_deny = {name: WideGlobs(rules.deny) for name, rules in people.items()}
+        self._held = WideGlobs(held if isinstance(held, list) else ["*"] * held)
         self._checks = [(_Scope(rule), ArgumentCheck(name, rule)) for name, rule in config.arguments.items()]
         self._limits = [(_Scope(limit), name, limit) for name, limit in config.rate_limits.items()]
         self.finer_rules = lru_cache(maxsize=REMEMBERED_NAMES)(self._finer_rules)
@@ -163,7 +163,7 @@ class Policy:
 
 class _Scope:
     def __init__(self, rule: Scoped) -> None:
-        self._tools, self._principals = Globs(rule.tools), rule.principals
+        self._tools, self._principals = WideGlobs(rule.tools), rule.principals
 
     def covers(self, name: str, principal: str) -> bool:
         return (not self._principals or principal in self._principals) and self._tools.find(name) is not None

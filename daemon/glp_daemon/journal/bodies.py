@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
 import msgspec
 
+from glp_daemon.access.globs import WideGlobs
 from glp_daemon.protocol.exact_json import encode, parse, table, tables
 from glp_schema.config.bodies import BodiesConfig, BodyMode, ToolBodies
 from glp_schema.credentials import MASK
@@ -29,6 +30,7 @@ class Treatment(NamedTuple):
 class BodyRules:
     def __init__(self, config: BodiesConfig) -> None:
         self._config = config
+        self._widely = [(WideGlobs([glob]), each) for glob, each in config.tools.items()]
         self.of_tools = lru_cache(maxsize=4096)(self._of_tools)
         # For a call that names no known tool: it may have been meant for any.
         self.strictest = _strictest([self._of_table(each) for each in (ToolBodies(), *config.tools.values())])
@@ -37,7 +39,8 @@ class BodyRules:
         treatments: list[Treatment] = []
         for name in names:
             matching = [each for glob, each in self._config.tools.items() if fnmatchcase(name, glob)]
-            treatments += map(self._of_table, matching or [ToolBodies()])
+            meant = [each for glob, each in self._widely if glob.find(name)]  # these can only make it stricter
+            treatments += map(self._of_table, (matching or [ToolBodies()]) + meant)
         return _strictest(treatments)
 
     def _of_table(self, own: ToolBodies) -> Treatment:

@@ -66,6 +66,27 @@ def test_a_rule_holds_only_for_its_tools_and_people():
     assert is_allowed(rule, {}, "ben", "lims__read")
 
 
+@pytest.mark.parametrize("glob", ["FS__write_file", "fs__Write_*", "write_*", "Write_?ile", "*WRITE*"])
+def test_a_glob_in_other_case_or_without_its_server_restricts_but_permits_nothing(glob):
+    def policy(**table):
+        return Policy(convert(table, PolicyConfig))
+
+    for name, is_meant in (("fs__write_file", True), ("fs__read_file", False)):
+        for denying in ({"deny": [glob]}, {"principals": {"ada": {"deny": [glob]}}}):
+            assert policy(allow=["*"], **denying).allows(name, Nature.TOOL, "ada").holds != is_meant
+        assert policy(require_approval_for_writes=[glob]).needs_approval(name).holds == is_meant
+        assert policy(write_tools=[glob]).is_write(name, hinted_read_only=True).holds == is_meant
+        assert is_allowed(STUDY | {"tools": [glob]}, {}, tool=name) != is_meant
+        assert not policy(allow=[glob]).allows(name, Nature.TOOL).holds
+        assert policy(read_tools=[glob]).is_write(name, hinted_read_only=False).holds
+
+
+def test_a_denied_value_is_denied_in_any_case_and_a_class_of_letters_keeps_its_case():
+    assert not is_allowed({"arguments": ["sql"], "deny": ["*drop *"]}, {"sql": "DROP TABLE results"})
+    assert not is_allowed({"arguments": ["id"], "deny": ["*[!a-z]*"]}, {"id": "aB"})
+    assert is_allowed({"arguments": ["id"], "deny": ["[A-Z]*"]}, {"id": "ab"})
+
+
 def test_numbers_are_compared_exactly_and_other_values_by_glob():
     dose = {"arguments": ["mg"], "min": 0, "max": 0.3}
     assert all(is_allowed(dose, f'{{"mg":{mg}}}') for mg in ("0", "0.30", "3e-1", '"0.2"'))

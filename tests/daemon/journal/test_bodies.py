@@ -46,6 +46,14 @@ def test_of_the_tables_that_match_the_strictest_mode_holds_and_the_paths_add_up(
     assert rules.of_tools(("b__z",)) == ("redacted", {"$.a"})
 
 
+@pytest.mark.parametrize("glob", ["HR__lookup", "look*"])
+def test_a_table_named_in_other_case_or_without_its_server_tightens_and_never_loosens(glob):
+    for mode, expected in (("hash_only", "hash_only"), ("full", "redacted")):
+        rules = BodyRules(convert({"tools": {glob: {"mode": mode}}}, BodiesConfig))
+        assert rules.of_tools(("hr__lookup",)).mode == expected
+        assert rules.of_tools(("hr__other",)).mode == "redacted"
+
+
 @pytest.mark.parametrize(
     ("bodies", "said"),
     [
