@@ -13,6 +13,12 @@ from glp_schema.chain import Head
 from glp_schema.control.trail import Verdict
 from glp_schema.errors import CannotCheck
 
+SQLITE_START = b"SQLite format 3\0"
+WHAT_TO_GIVE = (
+    "Give the folder of an archive or backup (unpacked, with bagit.txt in it), a journal.db, a proof, or a JSON or"
+    " text export. A PDF, CSV or XLSX report carries no signature."
+)
+
 
 def verify_path(path: Path, expected: Head | None, outside: Outside, progress: Progress) -> Verdict:
     """An option that cannot apply to this kind raises `CannotCheck`: ignoring it would look like a pass."""
@@ -36,7 +42,15 @@ def verify_reference_trails(files: list[Path], expected: Head | None, outside: O
 
 
 def _journal_at(path: Path) -> Path:
-    return StateFolder(path).journal if path.is_dir() else path
+    journal = StateFolder(path).journal if path.is_dir() else path
+    if not journal.is_file():
+        cause = "holds no journal, archive or backup of its own" if path.is_dir() else "is no file or folder"
+        raise CannotCheck(f"{path} {cause}.", WHAT_TO_GIVE)
+    if journal.suffix != ".db":  # closing a journal's file would drop this process's locks
+        with journal.open("rb") as file:
+            if not SQLITE_START.startswith(file.read(len(SQLITE_START))):
+                raise CannotCheck(f"{path} is not a kind of file that can be verified.", WHAT_TO_GIVE)
+    return journal
 
 
 def _refuse_if(cannot_apply: bool, cause: str) -> None:

@@ -19,14 +19,15 @@ def register(commands: Commands) -> None:
 
 def run(options: argparse.Namespace) -> int:
     from glp_client.control import ask
+    from glp_client.new_files import drafted
     from glp_daemon.proof.outside import read_evidence
     from glp_schema.control.proof import PROVE, ProveParams
 
     saved = read_evidence(options.checkpoint) if options.checkpoint else None
     proved = ask(options, PROVE, ProveParams(seq=options.seq, checkpoint=saved))
     if options.out:
-        with options.out.open("xb") as file:
-            file.write(proved.proof.encode())
+        with drafted(options.out) as draft:
+            draft.write_bytes(proved.proof.encode())
     if options.json:
         print_json(proved)
     elif options.out:

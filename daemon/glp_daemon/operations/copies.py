@@ -12,13 +12,13 @@ import msgspec
 
 from glp_daemon.durable import sync
 from glp_daemon.journal.clock import now_and_offset
-from glp_daemon.journal.search import filter_conditions
 from glp_daemon.keeping.bag import send_bag, tag_files
 from glp_daemon.keeping.export import format_named, send_export
 from glp_daemon.keeping.export_folder import new_file, path_inside, write_leaving_room
 from glp_daemon.keeping.part import ENCRYPTION_SUBJECT, Keeper
 from glp_daemon.keeping.register import recorded_copies, registered, send_piece, signed_manifest, verified_head
 from glp_daemon.operations.dispatcher import Context, operation
+from glp_daemon.operations.trail import check_filters
 from glp_daemon.proof.part import Proof
 from glp_daemon.worker import run_in_process
 from glp_schema.chain import Head
@@ -112,7 +112,7 @@ async def custody(context: Context, params: CustodyParams) -> Copy:
 async def _checked(context: Context, params: StreamParams | ExportParams) -> Head:
     """Bad arguments are refused before the long check."""
     format_named(params.format)
-    filter_conditions(params)
+    await check_filters(context, params)
     return await verified_head(context.daemon, "export")
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 
 from glp_daemon.journal.clock import now_and_offset
-from glp_daemon.journal.search import filter_conditions
 from glp_daemon.keeping.register import registered, send_piece, verified_head
 from glp_daemon.operations.dispatcher import Context, operation
+from glp_daemon.operations.trail import check_filters
 from glp_daemon.proof.part import Proof
 from glp_daemon.proof.records import key_records
 from glp_daemon.reports.records import read_gaps, refuse_too_many, send_records
@@ -23,7 +23,7 @@ from glp_schema.control.reports import REPORT, Cover, ReportParams
 async def report(context: Context, params: ReportParams) -> Cover:
     daemon, journal = context.daemon, context.daemon.journal.store.path
     if params.filters is not None:
-        filter_conditions(params.filters)  # a bad one is refused before the long check
+        await check_filters(context, params.filters)  # a bad one is refused before the long check
         if params.max_rows:
             await run_in_process(refuse_too_many, journal, params.filters, params.max_rows, params.format)
     if daemon.part(Proof).broken:

@@ -6,10 +6,12 @@ from contextlib import suppress
 from glp_daemon.checks.part import Checks
 from glp_daemon.indexing.part import SearchIndex
 from glp_daemon.journal import search as queries
+from glp_daemon.journal.misspelt import refuse_misspelt
 from glp_daemon.journal.verify import verify_journal
 from glp_daemon.operations.dispatcher import Context, operation
 from glp_daemon.proof.outside import Outside, require_anchors
 from glp_daemon.proof.part import Proof
+from glp_daemon.protocol.names import full_name
 from glp_daemon.worker import run_in_process
 from glp_schema.chain import parse_head
 from glp_schema.control.trail import (
@@ -18,6 +20,7 @@ from glp_schema.control.trail import (
     SHOW,
     TAIL,
     VERIFY,
+    Filters,
     Page,
     Problem,
     Row,
@@ -40,8 +43,20 @@ async def search(context: Context, params: SearchParams) -> Page:
     If `next_cursor` is set, there are more rows."""
     daemon = context.daemon
     page = await asyncio.to_thread(queries.search, daemon.journal.store.path, params, daemon.part(SearchIndex).use())
+    if not page.entries and params.cursor is None:
+        await check_filters(context, params)
     context.detail["rows"] = page.count
     return page
+
+
+async def check_filters(context: Context, filters: Filters) -> None:
+    """Refuses a filter that is invalid or misspelt."""
+    queries.filter_conditions(filters)
+    daemon, known = context.daemon, set(context.daemon.config.principals)
+    for server, upstream in daemon.upstreams.by_name.items():
+        tools = (tool for pins in upstream.catalogue.by_profile.values() for tool in pins.pinned)
+        known |= {server, *(full_name(server, tool) for tool in tools if context.sees_server(server))}
+    await asyncio.to_thread(refuse_misspelt, daemon.journal.store.path, filters, known, daemon.part(SearchIndex).shards)
 
 
 @operation(SHOW, scope="trail:read")

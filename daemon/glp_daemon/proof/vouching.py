@@ -18,6 +18,8 @@ from glp_schema.merkle import Tree
 from glp_schema.notes import BadEvidence, VerifierKey, tidy
 from glp_schema.sealing import INHERITED_SUBJECT, Inherited
 
+CUT_OR_OLDER = "Its tail was cut, or it is a copy made before that checkpoint; a newer copy tells which."
+
 
 class Vouching:
     """Call `read_keys` with the newest file, `begin` and `end` around each file's walk, and then `conclude`."""
@@ -115,7 +117,7 @@ class Vouching:
         unmatched = [claim for claim in claims if (claim.size, claim.root) not in self._matched]
         for claim in unmatched:
             if claim.size > last and self.keys and claim.origin == self.keys[-1].name:
-                cause = f"The tail was cut: the trail ends at entry {last}. {claim.source} vouches for {claim.size}."
+                cause = f"The trail ends at entry {last}. {claim.source} vouches for {claim.size}. {CUT_OR_OLDER}"
                 self.problems.append(Problem(kind, cause, last + 1, last))
                 return 0
             if claim.size >= self._first and not self._admits_loss:
