@@ -24,6 +24,7 @@ COMMENTS = {
     "policy.write_tools": "Counts as a write, whatever `read_tools` or the server says.",
     "policy.require_reason_for_writes": "A write must say why, in the argument _glp_reason.",
     "policy.require_approval_for_writes": "A write waits until a second person approves it.",
+    "policy.shipped_old_values": "These servers are read before and after a write, to record the old and new value.",
     "upstreams.*": "One table for each MCP server. The daemon starts it; hosts no longer do.",
     "upstreams.*.cwd": "The folder in which it runs.",
     "upstreams.*.writable": "The only folders that the installed service lets it change.",

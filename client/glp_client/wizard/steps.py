@@ -30,6 +30,7 @@ from glp_client.wizard.choosing import choose_servers
 from glp_client.wizard.probe import list_tools
 from glp_client.wizard.questions import Questions
 from glp_schema.config import ROLES
+from glp_schema.config.old_values import SHIPPED
 from glp_schema.control.tools import ToolRow
 from glp_schema.errors import GlpError, suggest
 
@@ -152,8 +153,9 @@ def _add_server(draft: Draft, server: Server, tools: list[ToolRow], questions: Q
     if isinstance(server, RemoteServer):
         add_remote_upstream(draft, server)
         return
+    own = [tool for tool in tools if tool.server == server.name]
+    _keep_old_values(draft, server, own)
     if draft.is_regulated:
-        own = [tool for tool in tools if tool.server == server.name]
         may_write = not own or any(tool.write for tool in own)
         server.writable = [
             folder
@@ -162,6 +164,21 @@ def _add_server(draft: Draft, server: Server, tools: list[ToolRow], questions: Q
         ]
         draft.notes += reach_notes(server)
     add_upstream(draft, server)
+
+
+def _keep_old_values(draft: Draft, server: Server, tools: list[ToolRow]) -> None:
+    """The tools must fit as well as the name: with a release that lacks the read, each write would be refused."""
+    is_write = {tool.name.partition("__")[2]: tool.write for tool in tools}
+    for name, mapping in SHIPPED.items():
+        if not any(name in word for word in (server.command, *server.args)):
+            continue
+        if all(write in is_write and is_write.get(value.read) is False for write, value in mapping.items()):
+            draft.set(f"policy.shipped_old_values.{server.name}", name)
+        else:
+            draft.notes.append(
+                f"What {server.name} overwrites will not be recorded, as it was not seen to have the tools of a current"
+                f' {name}. If it has, add `{server.name} = "{name}"` under [policy.shipped_old_values].'
+            )
 
 
 def _add_closing_notes(draft: Draft) -> None:

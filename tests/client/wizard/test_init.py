@@ -14,7 +14,7 @@ import pytest
 from glp_client.drafting import reach
 from glp_client.drafting.upstreams import Server
 from tests.support.host import text_of
-from tests.support.programs import GLP_AUDIT, as_uid
+from tests.support.programs import GLP_AUDIT, as_uid, need
 from tests.support.waiting import PATIENCE_SECONDS
 
 KEY = "sk-invented-0451"
@@ -102,6 +102,16 @@ def test_unattended_it_takes_the_servers_lists_their_tools_and_moves_their_secre
     notes = "\n".join(result["notes"])
     assert all(part in notes for part in ("`web` was left out", "${input:token}", "will not see"))
     lab.cli("config", "check", home / "new.toml")
+
+
+@pytest.mark.long
+def test_old_values_are_kept_for_a_known_server_and_not_asked_of_one_that_only_has_its_name(lab, home):
+    real = {"command": need("node"), "args": [need("mcp-server-filesystem"), "~/study"]}
+    cell = lab.config["upstreams"]["lab"]
+    put_servers(home, fs=real, old={"command": cell["command"], "args": [cell["args"][0], "server-filesystem"]})
+    config, result = init(lab, home)
+    assert config["policy"]["shipped_old_values"] == {"fs": "server-filesystem"}
+    assert [note.split()[1] for note in result["notes"] if "overwrites" in note] == ["old"]
 
 
 def test_a_key_under_a_plain_name_stays_out_of_the_config_and_a_setting_stays_in(lab, home):
