@@ -107,6 +107,8 @@ class Daemon:
         # A secret that is replaced stays masked: processes that were given it may still be running.
         self._secrets |= settings.secret_values()
         self.recorder.redactor = Redactor(self._secrets)
+        for part in self.parts.values():
+            part.prepare(settings.config)
         await revision.record(entry)
         self.settings, self.people = settings, settings.people
         self.upstreams.configure(settings.config, settings.secrets)

@@ -4,6 +4,8 @@ import importlib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from glp_schema.config import Config
+
 if TYPE_CHECKING:
     from glp_daemon.daemon import Daemon
 
@@ -15,6 +17,9 @@ class Part:
 
     def __init__(self, daemon: "Daemon") -> None:
         self.daemon = daemon
+
+    def prepare(self, config: Config) -> None:
+        """Called before a config file is recorded, for what could fail in `configure`. A `GlpError` refuses it."""
 
     def configure(self) -> None:
         """Called whenever `daemon.config` has been replaced, the first time before `start`."""

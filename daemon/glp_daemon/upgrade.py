@@ -9,6 +9,7 @@ import apsw
 from glp_daemon.durable import sync, write_durably
 from glp_daemon.journal.database import BlankDatabase, open_for_reading
 from glp_daemon.journal.files import READABLE_BY_GROUP, StateFolder, head_path
+from glp_daemon.journal.switch import finish_switch
 from glp_migrations.runner import latest_version, schema_version
 from glp_schema.errors import GlpError
 
@@ -17,6 +18,8 @@ BACKUPS = "before-upgrade"
 
 def back_up_before_migration(folder: StateFolder) -> Path | None:
     """The copy's folder, if a migration is due. The caller holds the state folder, so no entry is missed."""
+    folder.refuse_half_restored()
+    finish_switch(folder)  # the file that is on its way out may be unreadable, or parted from its WAL
     if not folder.journal.exists():
         return None
     try:

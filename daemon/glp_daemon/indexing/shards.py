@@ -7,6 +7,7 @@ from typing import NamedTuple
 import apsw
 import msgspec
 
+from glp_daemon.durable import sync
 from glp_daemon.journal.files import file_sha256
 from glp_daemon.journal.trail import Trail, open_trail
 from glp_daemon.journal.words import WORDS_OF_ROW
@@ -73,6 +74,7 @@ def build(journal: Path, folder: Path, first: int, last: int) -> Shard:
         with database:
             times = _fill(database, trail, first, last)
     shard = Shard(first, last, min(times, default=""), max(times, default=""), file_sha256(draft))
+    sync(draft)  # the chain will hold its hash, and would call a file that a power cut has cut an altered one
     draft.rename(shard.path(folder))
     return shard
 

@@ -12,10 +12,11 @@ import apsw
 
 from glp_daemon.journal.files import READABLE_BY_GROUP
 from glp_migrations.runner import APPLICATION_ID, latest_version, migrate, schema_version
-from glp_schema.errors import CannotCheck
+from glp_schema.errors import CannotCheck, GlpError
 
 WAL_KEPT_BYTES = 16 * 1024 * 1024
 PATIENCE_MS = 5000
+_WAL_INDEX_ERRORS = (apsw.SQLITE_IOERR_SHMOPEN, apsw.SQLITE_IOERR_SHMSIZE, apsw.SQLITE_IOERR_SHMMAP)
 
 
 class BlankDatabase(CannotCheck):
@@ -24,6 +25,12 @@ class BlankDatabase(CannotCheck):
 
 class DamagedDatabase(CannotCheck):
     """An SQLite file that is cut or corrupt. To `verify` that is a finding."""
+
+
+class NoRoomToRead(GlpError):
+    """Even a reader writes the WAL's index. It is no `CannotCheck`, which callers take for a damaged journal."""
+
+    exit_code = CannotCheck.exit_code
 
 
 def open_for_reading(path: Path, *, is_frozen: bool = False) -> apsw.Connection:
@@ -49,6 +56,9 @@ def open_for_reading(path: Path, *, is_frozen: bool = False) -> apsw.Connection:
     except apsw.CorruptError as error:
         raise DamagedDatabase(f"{path} is cut or damaged: {error}.", "Keep it as it is, and tell QA.") from None
     except apsw.Error as error:
+        if getattr(error, "extendedresult", None) in _WAL_INDEX_ERRORS:
+            cause = f"{path}-shm cannot be written ({error}), so the journal cannot be read."
+            raise NoRoomToRead(cause, "Check the disk and its free space, and try again.") from None
         raise CannotCheck(f"{path} cannot be read: {error}.", "Check that it is a journal and may be read.") from None
     if application != APPLICATION_ID:
         database.close()

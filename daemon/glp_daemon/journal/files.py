@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 import msgspec
 
-from glp_daemon.durable import write_durably
+from glp_daemon.durable import sync, write_durably
 from glp_schema.chain import Head
 from glp_schema.errors import GlpError
 from glp_schema.segments import SegmentStart
@@ -45,6 +45,10 @@ class StateFolder:
     @property
     def restoring(self) -> Path:
         return self.path / "restoring"
+
+    def refuse_half_restored(self) -> None:
+        if self.restoring.exists():
+            raise GlpError(f"A restore into {self.path} was cut short.", "Run `glp-audit restore` again.")
 
     def closed_segments(self) -> dict[int, Path]:
         """Each one's journal, oldest first. A broken one's may be missing from its folder."""
@@ -120,6 +124,12 @@ def journal_files(journal: Path) -> list[Path]:
     return [file for file in files if file.exists()]
 
 
+def sync_wal(journal: Path) -> None:
+    """SQLite may leave a commit that a kill cut short, or the emptying of the WAL, in memory. It has no lock there."""
+    if (wal := Path(f"{journal}-wal")).exists():
+        sync(wal)
+
+
 def file_sha256(path: Path) -> str:
     """Never call it on a database that this process has open: closing the file would drop its locks."""
     with path.open("rb") as file:
@@ -149,4 +159,5 @@ def read_head(journal: Path) -> Head:
     content = path.read_bytes()
     while content != (again := path.read_bytes()):
         content = again
-    return msgspec.json.decode(content, type=Head)
+    # A power cut can keep the file's new length and lose its new text.
+    return msgspec.json.decode(content.rstrip(b"\0"), type=Head)

@@ -1,6 +1,7 @@
 """Indexed reads for live state that may reach back past the close of a segment."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from glp_daemon.journal.store import Store
@@ -15,6 +16,11 @@ def value_after(store: Store, seq: int, query: str, values: Sequence[Any]) -> An
     with open_trail(store.path, skip_damaged=True) as trail:
         closed = (each for each in reversed(trail.segments[:-1]) if each.last > seq and not each.broken)
         return next((value for each in closed for (value,) in each.stored.execute(query, values)), None)
+
+
+def is_restored_since(journal: Path, seq: int) -> bool:
+    with open_trail(journal, skip_damaged=True) as trail:
+        return any(each.start.restored for each in trail.segments if each.start and each.first > seq)
 
 
 def is_whole_since(store: Store, seq: int) -> bool:

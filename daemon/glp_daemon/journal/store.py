@@ -12,7 +12,7 @@ import apsw
 from glp_daemon.durable import write_durably
 from glp_daemon.journal.cipher import Cipher
 from glp_daemon.journal.database import BlankDatabase, open_for_reading, open_for_writing
-from glp_daemon.journal.files import READABLE_BY_GROUP, StateFolder, head_bytes, head_path, read_head
+from glp_daemon.journal.files import READABLE_BY_GROUP, StateFolder, head_bytes, head_path, read_head, sync_wal
 from glp_daemon.journal.places import Places
 from glp_daemon.journal.switch import finish_switch
 from glp_daemon.journal.trail import open_trail, read_start
@@ -54,13 +54,13 @@ class Store:
         self.path, self._folder = path, StateFolder(path.parent)
         self.cipher = Cipher(self._folder.private)
         self.head_copies: list[int] = []  # open files that are rewritten together with the head file
-        if self._folder.restoring.exists():
-            raise GlpError(f"A restore into {path.parent} was cut short.", "Run `glp-audit restore` again.")
+        self._folder.refuse_half_restored()
         self._open()
 
     def _open(self) -> None:
         finish_switch(self._folder)
         self.tip = checked_tip(self.path)
+        sync_wal(self.path)  # or the head could outlast the entry that it names
         write_durably(head_path(self.path), head_bytes(self.tip), READABLE_BY_GROUP)
         self._open_files = files = ExitStack()
         self.database = files.enter_context(closing(open_for_writing(self.path)))

@@ -110,12 +110,24 @@ class Draft:
 
     def _copy(self, rows: Iterable[Any]) -> None:
         insert = "INSERT OR IGNORE INTO carried VALUES (?, CAST(? AS TEXT), ?, ?, CAST(? AS TEXT))"
-        with self._database:
+        self._write("BEGIN")
+        try:
             for seq, subject, text, stored_hash, salt, content in rows:
                 if is_sound(seq, text, stored_hash, salt, content):
-                    self._database.execute(insert, (seq, text, stored_hash, salt, content))
+                    self._write(insert, seq, text, stored_hash, salt, content)
                 elif subject is not None:
                     self.state_lost.append(str(subject))
+            self._write("COMMIT")
+        finally:
+            if self._database.in_transaction:
+                self._write("ROLLBACK")
+
+    def _write(self, sql: str, *values: Any) -> None:
+        """Raises `OSError`: an error of SQLite would be taken for a damaged source, whose state is given up."""
+        try:
+            self._database.execute(sql, values)
+        except apsw.Error as error:
+            raise OSError(str(error)) from None
 
 
 def is_sound(seq: int, text: bytes, stored_hash: str, salt: bytes | None, content: bytes | None) -> bool:

@@ -2,7 +2,8 @@
 
 import asyncio
 import os
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,8 +11,9 @@ import apsw
 import msgspec
 
 from glp_daemon.background import log
+from glp_daemon.durable import sync
 from glp_daemon.journal.database import open_for_reading
-from glp_daemon.journal.files import StateFolder
+from glp_daemon.journal.files import StateFolder, journal_files
 from glp_daemon.journal.joints import broken_files, check_joints
 from glp_daemon.journal.switch import Draft
 from glp_daemon.journal.verify import verify_file
@@ -45,10 +47,19 @@ def all_breaks(start: SegmentStart | None, found: list[Break], new_number: int) 
     return list({each.segment: each for each in (*(start.broken if start else ()), *named)}.values())
 
 
+@contextmanager
+def writing_a_segment() -> Iterator[None]:
+    try:
+        yield
+    except (apsw.Error, OSError) as error:
+        cause = f"The new segment cannot be written: {error}."
+        raise GlpError(cause, "The trail was not changed. Check the disk, and try again.") from None
+
+
 async def close_segment(daemon: "Daemon", entry: Entry, ticket: str | None, breaks: list[Break]) -> SegmentStart:
     """Starts a new segment with `entry`. Calls wait only for the last step, which never yields to the event loop."""
     journal, store = daemon.journal, daemon.journal.store
-    try:
+    with writing_a_segment():
         draft = await asyncio.to_thread(Draft, journal.folder)
         try:
             await asyncio.to_thread(_carry_state, draft, store.path)
@@ -68,8 +79,6 @@ async def close_segment(daemon: "Daemon", entry: Entry, ticket: str | None, brea
         except BaseException:
             draft.discard()
             raise
-    except (apsw.Error, OSError) as error:
-        raise GlpError(f"The new segment cannot be written: {error}.", "Nothing was changed. Check the disk.") from None
     try:
         store.switch()
     except Exception as error:
@@ -88,9 +97,14 @@ async def record_broken_files(daemon: "Daemon") -> None:
     for each in store.start.broken if store.start else ():
         subject = each.files_subject
         if each.segment in segments and store.state(subject) is None:
-            hashes = await run_in_process(broken_files, segments[each.segment].parent)
-            detail = msgspec.to_builtins(BrokenFiles(each.segment, hashes))
-            await daemon.recorder.record(system_event("segment/set-aside", subject=subject, detail=detail))
+            try:
+                for file in journal_files(segments[each.segment]):  # or a power cut could change what was hashed
+                    await asyncio.to_thread(sync, file)
+                hashes = await run_in_process(broken_files, segments[each.segment].parent)
+                detail = msgspec.to_builtins(BrokenFiles(each.segment, hashes))
+                await daemon.recorder.record(system_event("segment/set-aside", subject=subject, detail=detail))
+            except (GlpError, OSError) as error:  # a disk that cannot give the files back may be why it is broken
+                log.warning("a broken segment is not hashed; the next start tries again", cause=str(error))
 
 
 def _carry_state(draft: Draft, journal: Path) -> None:

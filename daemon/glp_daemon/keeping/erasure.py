@@ -9,8 +9,8 @@ import apsw
 
 from glp_daemon.background import log
 from glp_daemon.journal.database import open_for_writing
+from glp_daemon.journal.files import sync_wal
 from glp_daemon.journal.trail import Trail, open_trail
-from glp_daemon.journal.writer import JournalUnavailable
 from glp_schema.control.keeping import MAX_ERASED
 from glp_schema.entry import system_event
 from glp_schema.errors import GlpError, Refusal
@@ -84,7 +84,7 @@ async def finish_erasure(daemon: "Daemon") -> bool:
         if not store.empty_wal():
             return False
         await daemon.recorder.record(system_event("erase/done", subject=DONE_SUBJECT, parent=erasure.entry.seq))
-    except (apsw.Error, JournalUnavailable) as error:
+    except (apsw.Error, GlpError, OSError) as error:
         log.warning("an erasure is not finished yet", cause=str(error))
         return False
     return True
@@ -104,3 +104,4 @@ def _erase_in_closed(journal: Path, seqs: list[int]) -> None:
                 database.executemany("DELETE FROM bodies WHERE seq = ?", rows)
                 database.execute(guard)
             database.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+        sync_wal(path)  # or a power cut could bring the old pages back, after the erasure was recorded as done

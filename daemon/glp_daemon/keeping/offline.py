@@ -10,10 +10,10 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from glp_daemon.access.people import account_name
 from glp_daemon.access.roles import has_scope
 from glp_daemon.journal.database import open_for_reading
-from glp_daemon.journal.files import StateFolder
+from glp_daemon.journal.files import StateFolder, sync_wal
 from glp_daemon.journal.store import BrokenTrail, checked_tip
 from glp_daemon.journal.switch import Draft, finish_switch
-from glp_daemon.keeping.closing import all_breaks, find_breaks
+from glp_daemon.keeping.closing import all_breaks, find_breaks, writing_a_segment
 from glp_daemon.keeping.remains import UNREADABLE, Remains, furthest, known_heads, last_known, read_remains
 from glp_daemon.operations.dispatcher import require_reason
 from glp_daemon.signatures.keys import KeyFolder, public_key, signature_entry
@@ -33,6 +33,7 @@ def claimed(config: Config) -> Iterator[StateFolder]:
     try:
         folder.give_to_owner(folder.private)
         finish_switch(folder)
+        sync_wal(folder.journal)  # the new segment must not outlast the entry that it follows
         yield folder
     finally:
         os.close(lock)
@@ -42,6 +43,7 @@ def close_offline(
     config: Config, reason: str, ticket: str | None, people: list[str], password_of: Callable[[str], str]
 ) -> Closed:
     require_reason(reason)
+    StateFolder(Path(config.state_dir)).refuse_half_restored()
     if not any(Path(config.state_dir).glob("journal.*")) and not StateFolder(Path(config.state_dir)).segments.exists():
         raise GlpError(
             f"There is no trail in {config.state_dir}.", "Check the config, and that you may read the folder."
@@ -68,7 +70,10 @@ def close_offline(
             head = draft.begin(entry, start, furthest(remains.tip, *known_heads(folder), last_known(folder)))
             for actor, key in signers:
                 # A key that was lost with the trail still proves a password, but its signature could not be checked.
-                if (known := draft.state(SIGNER_SUBJECT + actor.id)) and (known.detail or {})["key"] == public_key(key):
+                known = (state.detail or {}) if (state := draft.state(SIGNER_SUBJECT + actor.id)) else {}
+                if known.get("key") == public_key(key):
+                    if known["state"] == "revoked":  # a crash came before the key's removal
+                        raise GlpError(f"The key of `{actor.id}` was revoked. Nothing was done.", "Name a signer.")
                     draft.append(signature_entry(key, actor, None, head, "approved"))
         return Closed(start, head.seq)
 
@@ -76,19 +81,20 @@ def close_offline(
 @contextmanager
 def drafted(folder: StateFolder, start: SegmentStart) -> Iterator[Draft]:
     """A draft with all the state that can be read. It becomes the live segment when the block ends well."""
-    draft = Draft(folder)
-    try:
+    with writing_a_segment():
+        draft = Draft(folder)
         try:
-            with closing(open_for_reading(folder.journal)) as source:
-                draft.carry_state(source)
-                draft.carry_rest(source, start.open_requests)
-        except UNREADABLE:
-            draft.state_lost.append("*")
-        yield draft
-        draft.commit()
-    except BaseException:
-        draft.discard()
-        raise
+            try:
+                with closing(open_for_reading(folder.journal)) as source:
+                    draft.carry_state(source)
+                    draft.carry_rest(source, start.open_requests)
+            except UNREADABLE:
+                draft.state_lost.append("*")
+            yield draft
+            draft.commit()
+        except BaseException:
+            draft.discard()
+            raise
     finish_switch(folder)
 
 

@@ -12,6 +12,7 @@ from glp_daemon.keeping.closing import record_broken_files
 from glp_daemon.keeping.erasure import finish_erasure, is_unfinished
 from glp_daemon.keeping.retention import finish_disposal, holds, study_ids
 from glp_daemon.part import Part
+from glp_schema.config import Config
 from glp_schema.entry import system_event
 from glp_schema.errors import GlpError
 
@@ -25,6 +26,7 @@ RETRY_SECONDS = 1
 class Keeper(Part):
     def __init__(self, daemon: "Daemon") -> None:
         super().__init__(daemon)
+        self._new_key: str | None = None
         self._copies = 0
         self._change: str | None = None
         self._retrying: asyncio.Task[None] | None = None
@@ -35,26 +37,46 @@ class Keeper(Part):
         """Where a snapshot stands while it is sent."""
         return self.daemon.journal.folder.private / "staging"
 
+    def prepare(self, config: Config) -> None:
+        if config.encryption.bodies or config.encryption.fields:
+            self._key_to_use()
+
     def configure(self) -> None:
-        config, store = self.daemon.config.encryption, self.daemon.journal.store
-        record = store.state(ENCRYPTION_SUBJECT)
-        key_ids: list[str] = (record.entry.detail or {})["keys"] if record else []
+        config, store, key_ids = self.daemon.config.encryption, self.daemon.journal.store, self._recorded_keys()
         if missing := [each for each in key_ids if each not in store.cipher.keys]:
             files = ", ".join(f"private/bodies-{each}.key" for each in missing)
             self.daemon.keep_alerting("encryption", f"Some bodies cannot be read until {files} is put back.")
         if not (config.bodies or config.fields):
             store.cipher.use(None)
             return
-        if not key_ids or key_ids[-1] in missing:
-            key_ids = [*key_ids, store.cipher.new_key()]
+        if (key_id := self._key_to_use()) not in key_ids:
+            key_ids = [*key_ids, key_id]
             entry = system_event("encryption/key", "config", subject=ENCRYPTION_SUBJECT, detail={"keys": key_ids})
             self.daemon.journal.note(entry)
-        store.cipher.use(key_ids[-1], () if config.bodies else config.fields)
+        store.cipher.use(key_id, () if config.bodies else config.fields)
+
+    def _recorded_keys(self) -> list[str]:
+        record = self.daemon.journal.store.state(ENCRYPTION_SUBJECT)
+        return list((record.entry.detail or {})["keys"]) if record else []
+
+    def _key_to_use(self) -> str:
+        """The last one that is recorded, unless it is lost."""
+        cipher, recorded = self.daemon.journal.store.cipher, self._recorded_keys()
+        if recorded and recorded[-1] in cipher.keys:
+            return recorded[-1]
+        try:
+            self._new_key = self._new_key or cipher.new_key()
+        except OSError as error:
+            raise GlpError(f"encryption: its key cannot be stored: {error.strerror}.", "Check the disk.") from None
+        return self._new_key
 
     async def start(self) -> None:
         shutil.rmtree(self.staging, ignore_errors=True)
         shutil.rmtree(self.daemon.journal.folder.segments / "draft", ignore_errors=True)
-        finish_disposal(self.daemon)
+        try:
+            finish_disposal(self.daemon)
+        except GlpError as error:
+            self.daemon.keep_alerting("disposal", str(error))
         await record_broken_files(self.daemon)
         if is_unfinished(self.daemon):
             await self.finish_erasure(patience=0)

@@ -25,6 +25,8 @@ from glp_schema.errors import GlpError
 from glp_schema.notes import BadEvidence
 from glp_schema.segments import Restored, SegmentStart
 
+DRAFT, READY = "draft", "ready"  # the new trail in `restoring`: while it is written, and once it is whole
+
 
 class Restoration(NamedTuple):
     start: SegmentStart
@@ -46,6 +48,7 @@ def restore(
         raise GlpError(f"{backup} is not intact: {verdict.problems[0].message}", "Nothing was changed. Use another.")
     private_keys = opened_keys(backup / "data", recovery_key) if recovery_key else {}
     with offline.claimed(config) as folder:
+        _finish_exchange(folder)
         earlier = [folder, *map(StateFolder, sorted(folder.path.glob("replaced-*")))]
         _refuse_foreign(folder, verdict.manifest)
         heads = [head for each in earlier for head in (*known_heads(each), read_remains(each.journal).tip)]
@@ -57,7 +60,9 @@ def restore(
         start = SegmentStart(number=staged.live_number(remains.start) + 1, previous_head=remains.tip)
         start.open_requests, start.broken = remains.open_requests, remains.start.broken if remains.start else []
         # Only the replaced files show the very end. A checkpoint or a saved head shows the least that is lost.
-        is_end_known = any(head.seq >= remains.tip.seq for head in heads)
+        is_end_known = any(head.seq >= remains.tip.seq for head in heads) and not any(
+            _lost_its_end_after(each, remains.tip.seq) for each in earlier
+        )
         start.restored = Restored(
             verdict.manifest_sha256, verdict.manifest.made_at, is_end_known, tuple(sorted(undone))
         )
@@ -76,14 +81,22 @@ def _refuse_foreign(folder: StateFolder, manifest: Manifest) -> None:
             raise GlpError(cause, "Check which is meant, or restore into an empty state_dir.")
 
 
+def _lost_its_end_after(folder: StateFolder, seq: int) -> bool:
+    """What an earlier restore made, also one that was cut short, says no more of the end than that restore knew."""
+    starts = (read_remains(journal).start for journal in (folder.journal, *folder.closed_segments().values()))
+    return any(
+        each and each.restored and not each.restored.is_end_known and each.previous_head.seq >= seq for each in starts
+    )
+
+
 def _erased(folder: StateFolder) -> set[int]:
     return check_joints(folder.journal).erased
 
 
 def _stage(folder: StateFolder, data: Path) -> StateFolder:
-    """While this folder stands, the daemon does not start."""
-    shutil.rmtree(folder.restoring, ignore_errors=True)
-    staged, source = StateFolder(make_folder(folder.restoring)), StateFolder(data)
+    """While the folder `restoring` stands, the daemon does not start."""
+    shutil.rmtree(draft := make_folder(folder.restoring) / DRAFT, ignore_errors=True)
+    staged, source = StateFolder(make_folder(draft)), StateFolder(data)
     make_folder(staged.segments)
     for journal in (source.journal, *source.closed_segments().values()):
         target = make_folder(staged.path / journal.parent.relative_to(data))
@@ -96,17 +109,33 @@ def _stage(folder: StateFolder, data: Path) -> StateFolder:
 
 
 def _exchange(folder: StateFolder, staged: StateFolder, aside_name: str) -> Path | None:
-    folder.give_to_owner(staged.path)
-    aside = None
-    if old := [*journal_files(folder.journal), *filter(Path.exists, [folder.segments])]:
-        aside = make_folder(folder.path / aside_name)
-        folder.give_to_owner(aside)
-        for path in old:
+    aside = make_folder(staged.path / aside_name) if _files_of(folder) else None
+    folder.give_to_owner(folder.restoring)
+    sync(staged.path)
+    staged.path.rename(folder.restoring / READY)
+    _finish_exchange(folder)
+    shutil.rmtree(folder.restoring)
+    sync(folder.path)
+    return aside and folder.path / aside_name
+
+
+def _finish_exchange(folder: StateFolder) -> None:
+    """The moves, or what is left of them. To begin afresh amid them would part a database from its WAL."""
+    if not (ready := folder.restoring / READY).exists():
+        return
+    sync(folder.restoring)
+    sync(folder.path)
+    for aside in list(ready.glob("replaced-*")):
+        for path in _files_of(folder):
             path.rename(aside / path.name)
         sync(aside)
-    for path in (staged.segments, *journal_files(staged.journal)):
+        aside.rename(folder.path / aside.name)
+        sync(ready)
+    for path in _files_of(StateFolder(ready)):
         path.rename(folder.path / path.name)
     sync(folder.path)
-    staged.path.rmdir()
-    sync(folder.path)
-    return aside
+    ready.rmdir()
+
+
+def _files_of(folder: StateFolder) -> list[Path]:
+    return [*journal_files(folder.journal), *filter(Path.exists, [folder.segments])]

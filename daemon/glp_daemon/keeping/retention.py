@@ -14,7 +14,7 @@ from glp_daemon.journal.trail import Segment, open_trail
 from glp_schema.chain import Head
 from glp_schema.config.retention import RetentionConfig
 from glp_schema.control.keeping import Hold, SegmentRow, Study
-from glp_schema.errors import Refusal
+from glp_schema.errors import GlpError, Refusal
 from glp_schema.labels import name_key
 from glp_schema.periods import day_here
 from glp_schema.segments import DISPOSAL_SUBJECT, Disposal
@@ -122,12 +122,17 @@ def finish_disposal(daemon: "Daemon") -> None:
 def remove_segments(folder: StateFolder, up_to: int) -> None:
     """Each folder goes out of the readers' sight in one step."""
     going = folder.segments / "disposed"
-    shutil.rmtree(going, ignore_errors=True)
-    for number, path in folder.closed_segments().items():
-        if number <= up_to:
-            path.parent.rename(going)
-            sync(folder.segments)
+    try:
+        if going.exists():
             shutil.rmtree(going)
+        for number, path in folder.closed_segments().items():
+            if number <= up_to:
+                path.parent.rename(going)
+                sync(folder.segments)
+                shutil.rmtree(going)
+    except OSError as error:
+        cause = f"The disposal of segment {up_to} is recorded, but its files are still on disk: {error}."
+        raise GlpError(cause, "Put that right and restart the daemon, which then removes them.") from None
 
 
 def _began(segment: Segment) -> str | None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, cast
 import msgspec
 
 from glp_daemon.durable import write_durably
+from glp_daemon.journal.lookback import is_restored_since
 from glp_daemon.proof.growth import Altered, first_seq, grow
 from glp_daemon.proof.keyring import Keyring, new_origin
 from glp_daemon.proof.last_written import LastWritten
@@ -86,7 +87,7 @@ class Checkpoints:
         try:
             trees = await self._continued(origin)
         except Altered:
-            if not self._loss_is_recorded():
+            if not await self._loss_is_recorded():
                 raise
             origin, trees = await self._started_anew()
         for tree in trees:
@@ -109,9 +110,8 @@ class Checkpoints:
             self._load()
         if self.last and self.last.origin != origin:
             raise Altered("The last checkpoint is of another trail than the journal's key: the journal was replaced.")
-        start, is_unsigned = self._store.start, self.is_segment_unsigned()
         # What was signed after a backup may be unknown here, and a new tree cannot contradict it.
-        if is_unsigned and ((start and start.restored) or self.size >= first_seq(self._store)):
+        if self.is_segment_unsigned() and (self.size >= first_seq(self._store) or await self._follows_restore()):
             raise Altered("The live segment starts before the end of what was signed.")
         await self._take_over_unsigned()
         if self.last and self.size == first_seq(self._store) - 1 and self.is_segment_unsigned():
@@ -131,13 +131,18 @@ class Checkpoints:
             await self._daemon.recorder.record(entry)
         self._found_at_start = 0
 
-    def _loss_is_recorded(self) -> bool:
+    async def _follows_restore(self) -> bool:
+        """Whether nothing was signed since a restore. Its segment may have been closed meanwhile."""
+        signed = self._store.state(CHECKPOINT_SUBJECT)
+        return await asyncio.to_thread(is_restored_since, self._store.path, signed.entry.seq if signed else 0)
+
+    async def _loss_is_recorded(self) -> bool:
         """Whether people have started the live segment to leave a break or a loss behind."""
         start, state = self._store.start, self._store.state(TRAIL_SUBJECT)
         if start is None or not self.is_segment_unsigned():
             return False
         was_halted = state is not None and state.entry.seq < first_seq(self._store)
-        return bool(start.restored or start.broken or was_halted)
+        return bool(start.broken) or was_halted or await self._follows_restore()
 
     async def _started_anew(self) -> tuple[str, list[TreeState]]:
         """A tree that cannot go on gets a successor under a new origin, so that no two checkpoints conflict."""

@@ -59,6 +59,7 @@ class Keyring:
             await self.replace(system_event("key/created", "config"), origin=new_origin())
         elif signer := await asyncio.to_thread(self._open_if_current, wanted, keys[-1]):
             self._signer, self._opened_from = signer, wanted
+            self._remove(keys[:-1])  # for a rotation that a crash cut short
         elif wanted is None and not await asyncio.to_thread(self._find, keys[-1]):
             raise GlpError(f"The signing key {keys[-1].label} is missing.", LOST_KEY_REMEDY)
         else:
@@ -86,8 +87,12 @@ class Keyring:
         self._signer = None  # whether or not the entry is written, the journal then says which key to open
         await self._daemon.recorder.record(entry)
         self._signer, self._opened_from = signer, config.key
-        for retired in keys:
-            self._own_file(retired).unlink(missing_ok=True)
+        self._remove(keys)
+
+    def _remove(self, retired: list[VerifierKey]) -> None:
+        for key in retired:
+            with suppress(OSError):  # the next start tries again
+                self._own_file(key).unlink()
 
     def _successor(self, name: str) -> tuple[Signer, VerifierKey]:
         config = self._daemon.config.checkpoints

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 # Looking on a timer, not on each commit, keeps all of this off the call path.
 LOOK_SECONDS = 1.0
 RETRY_SECONDS = 10
+RETRY_WRITING_SECONDS = 0.5
 LAST_SIGNING_SECONDS = 20
 BROKEN, UNSIGNED = "broken trail", "signing"
 BROKEN_REMEDY = "Tell QA. Work goes on after `glp-audit segment close`."
@@ -118,8 +120,21 @@ class Proof(Part):
     def mark_broken(self, cause: str) -> None:
         """Stops forwarding until a new segment starts. It is recorded, so a restart does not lift it."""
         if self.broken is None:
-            self.daemon.recorder.note(system_event("trail/broken", status="failed", subject=TRAIL_SUBJECT, error=cause))
+            spawn(self._see_recorded(self._record_break(cause), cause))
         self._halt(self.broken or cause)
+
+    def _record_break(self, cause: str) -> Awaitable[int]:
+        entry = system_event("trail/broken", status="failed", subject=TRAIL_SUBJECT, error=cause)
+        return self.daemon.recorder.record(entry)
+
+    async def _see_recorded(self, written: Awaitable[int], cause: str) -> None:
+        """What broke the trail may also keep the journal from being written for a while."""
+        try:
+            await written
+        except JournalUnavailable:
+            await asyncio.sleep(RETRY_WRITING_SECONDS)
+            if self.broken is not None:
+                spawn(self._see_recorded(self._record_break(cause), cause))
 
     def _halt(self, cause: str) -> None:
         self.broken = cause

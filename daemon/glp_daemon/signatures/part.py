@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Awaitable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -93,9 +94,10 @@ class Signers(Part):
             await asyncio.gather(*signatures, self.daemon.recorder.record(entry))
         finally:
             del self._unwritten[key.signer]
+        await self._keep_roll()  # first, so that no crash leaves it naming a key that is gone
         if old is not None and (old.key != key.key or key.state == "revoked"):
-            self.folder.destroy(old.key)
-        await self._keep_roll()
+            with suppress(OSError):  # the key has ended all the same
+                self.folder.destroy(old.key)
 
     async def _keep_roll(self) -> None:
         keys = (self.key_of(person) for person in self.everyone())

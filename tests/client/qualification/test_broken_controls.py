@@ -89,8 +89,8 @@ BREAKS = [
         "backup",
         "Calls that a daemon",
         "glp_daemon/keeping/restore.py",
-        "(staged.segments, *journal_files(staged.journal)):",
-        "journal_files(staged.journal):\n        shutil.rmtree(staged.segments, True)",
+        "_files_of(StateFolder(ready)):",
+        "journal_files(StateFolder(ready).journal):\n        shutil.rmtree(StateFolder(ready).segments, True)",
     ),
     ("retention", "A study was completed", "glp_schema/config/retention.py", '"swiss_glp": 10', '"swiss_glp": 9'),
     (
