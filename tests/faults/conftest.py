@@ -1,6 +1,6 @@
 import pytest
 
-from tests.faults.scenes import Stage
+from tests.faults.stage import Stage
 
 
 @pytest.fixture(scope="module")

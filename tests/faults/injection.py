@@ -1,4 +1,4 @@
-"""Makes one write, sync or rename of the daemon fail, or kills the daemon there, with strace."""
+"""Makes one write, sync, rename or removal fail, or kills the daemon or command there, with strace."""
 
 import re
 import subprocess
@@ -9,12 +9,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.support.host import succeeded
 from tests.support.programs import need
 from tests.support.waiting import wait_for
 
 FAULTS = ("error=EIO", "error=ENOSPC", "signal=SIGKILL")
-CALLS = "/^(p?writev?(64)?|f(data)?sync|rename(at2?)?|ftruncate|fallocate)$"
+CALLS = "/^(p?writev?(64)?|f(data)?sync|rename(at2?)?|unlink(at)?|ftruncate|fallocate)$"
 # The daemon writes a little more after a scene's last answer, such as the checkpoint that follows a start.
 AFTERMATH_SECONDS = 3
 
@@ -34,9 +33,15 @@ def survey(stage, scene):
     """The points of an undisturbed run."""
     _set_up(stage, scene)
     with _traced(stage, "-e", f"trace={CALLS}") as trace:
-        assert stage.play(scene), stage.log()
+        stage.play_through(scene)
         time.sleep(AFTERMATH_SECONDS / 6)
-    return sorted(_points_in(stage, trace))
+    points = _points_in(stage, trace)
+    return sorted(point for point in points if _gets_each_write(scene, point) or not _is_amid_writes(point, points))
+
+
+def faults_at(scene, point):
+    """A full disk shows at a write. At any other call, only the scenes that get the most faults try it."""
+    return [each for each in FAULTS if "ENOSPC" not in each or scene.at_every_write or "write" in point.call]
 
 
 def survives(stage, scene, point, fault):
@@ -48,17 +53,22 @@ def survives(stage, scene, point, fault):
         with suppress(AssertionError):
             wait_for(lambda: point in _points_in(stage, trace), AFTERMATH_SECONDS)
     if stage.daemon.poll() is None and fault.startswith("error") and "stopping" not in stage.log():
-        host = stage.host()
-        wait_for(lambda: succeeded(host.call("lab__big", size=1, text=f"probe {len(host.seen)}")))
+        stage.check_it_goes_on(scene)
     stage.kill()
     stage.check_recovery(scene)
     return point in _points_in(stage, trace)
 
 
 def _set_up(stage, scene):
-    stage.set_up(
-        scene, [sys.executable, "-P", Path(__file__).with_name("same_key.py")] if scene == "first_start" else []
-    )
+    stage.set_up(scene, [sys.executable, "-P", Path(__file__).with_name("predictable.py")])
+
+
+def _gets_each_write(scene, point):
+    return scene.at_every_write and not point.file.endswith("-shm")  # SQLite makes that file anew after a crash
+
+
+def _is_amid_writes(point, points):
+    return "write" in point.call and point.nth > 1 and point._replace(nth=point.nth + 1) in points
 
 
 def _points_in(stage, trace):

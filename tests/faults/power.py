@@ -5,7 +5,6 @@ import signal
 import sys
 
 from tests.faults import volatile_disk
-from tests.faults.scenes import STARTS
 
 
 def power_cuts(stage, scene, synchronous="unchanged"):
@@ -13,8 +12,8 @@ def power_cuts(stage, scene, synchronous="unchanged"):
     shutil.rmtree(cuts := stage.folder / "cuts", ignore_errors=True)
     cuts.mkdir()
     stage.set_up(scene, [sys.executable, "-P", volatile_disk.__file__, stage.folder, synchronous])
-    earlier = 0 if scene in STARTS else len(list(cuts.iterdir()))
-    assert stage.play(scene), stage.log()
+    earlier = 0 if scene.command(stage) else len(list(cuts.iterdir()))
+    stage.play_through(scene)
     assert stage.stop(signal.SIGPWR) == 0, stage.log()
     return sorted(cuts.iterdir())[earlier:]
 

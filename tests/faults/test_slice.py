@@ -4,6 +4,7 @@ import pytest
 
 from tests.faults.injection import Point, survives
 from tests.faults.power import check_after, power_cuts
+from tests.faults.scenes import SCENES
 
 
 @pytest.mark.parametrize(
@@ -15,14 +16,14 @@ from tests.faults.power import check_after, power_cuts
     ],
 )
 def test_the_trail_is_whole_after_a_fault(stage, scene, point, fault):
-    assert survives(stage, scene, point, fault)
+    assert survives(stage, SCENES[scene], point, fault)
 
 
 def test_an_approved_write_keeps_its_entries_through_a_power_cut(stage):
-    check_after(stage, "approval", power_cuts(stage, "approval")[-1])
+    check_after(stage, SCENES["approval"], power_cuts(stage, SCENES["approval"])[-1])
 
 
 def test_the_same_check_fails_when_commits_are_not_synced(stage):
-    cut = power_cuts(stage, "call", synchronous="off")[-1]
+    cut = power_cuts(stage, SCENES["call"], synchronous="off")[-1]
     with pytest.raises(AssertionError, match="an effect has no entry"):
-        check_after(stage, "call", cut)
+        check_after(stage, SCENES["call"], cut)

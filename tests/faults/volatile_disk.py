@@ -1,6 +1,6 @@
-"""Runs the real daemon, and keeps what a power cut just before each sync would leave.
+"""Runs the real daemon or another command, and keeps what a power cut just before each sync would leave.
 
-Usage: volatile_disk.py LAB_FOLDER SYNCHRONOUS glp-audit serve ...
+Usage: volatile_disk.py LAB_FOLDER SYNCHRONOUS glp-audit COMMAND ...
 
 In each folder LAB_FOLDER/cuts/N a file holds what it held at its last sync, or nothing. Names count as
 written at once, so this shows a missing sync of a file, but not a missing sync of a folder.
@@ -74,7 +74,7 @@ class Vfs(apsw.VFS):
         return File(self._disk, name, flags)
 
 
-def serve(lab, synchronous):
+def run(lab, synchronous):
     from glp_client.cli import main
 
     disk = Disk(lab)
@@ -101,9 +101,11 @@ def serve(lab, synchronous):
     apsw.Connection, os.fsync, _vfs = Connection, fsync, Vfs(disk)
     # In a thread, since the signal may come in the middle of another cut.
     signal.signal(signal.SIGPWR, lambda *_: threading.Thread(target=cut_the_power).start())
-    return main()
+    status = main()
+    disk.cut()
+    return status
 
 
 if __name__ == "__main__":
     folder, mode, _, *sys.argv[1:] = sys.argv[1:]
-    sys.exit(serve(Path(folder), mode))
+    sys.exit(run(Path(folder), mode))
