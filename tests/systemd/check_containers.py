@@ -9,10 +9,12 @@ from tests.docs.parts import all_commands
 from tests.systemd.lab_pc import query
 from tests.systemd.manual import Manual
 
+# Podman 5's own default needs a route, and the guest has no network.
+NO_ROUTE = """printf '[network]\\ndefault_rootless_network_cmd = "slirp4netns"\\n' > /etc/containers/containers.conf"""
 # What root does once, and what then tells Ben that the engine is ready.
 SETUP = {
     "docker": ("gpasswd -a ben docker; systemctl start docker", "docker version"),
-    "podman": ("loginctl enable-linger ben", "systemctl --user is-active default.target"),
+    "podman": (f"{NO_ROUTE}; loginctl enable-linger ben", "systemctl --user is-active default.target"),
 }
 
 

@@ -14,18 +14,20 @@ import pytest
 from tests.docs.parts import all_commands
 from tests.support.programs import ROOT, TOOLS, need
 
-SUITE, GUEST_PYTHON = "bookworm", "3.11"
+# The Debian release whose Python is that of the tests, or the one before.
+SUITE, GUEST_PYTHON = ("trixie", "3.13") if sys.version_info >= (3, 13) else ("bookworm", "3.11")
 PACKAGES = "systemd,systemd-sysv,systemd-timesyncd,dbus,libpam-systemd,python3,python3-venv,sqlite3,nodejs"
 PACKAGES += ",sudo,linux-image-cloud-amd64,docker.io,apparmor,podman,netavark,uidmap,slirp4netns,dbus-user-session"
 SOURCES = ("schema", "migrations", "daemon", "client", "systemd", "pyproject.toml", "README.md", "LICENSE")
+PACKAGES += ",docker-cli,nftables" * (SUITE == "trixie")
 NEXT_VERSION = "99.0.0"
 ENGINES = ["docker.service", "docker.socket", "containerd.service", "apparmor.service", "podman.service"]
 ENGINES += ["podman.socket", "podman-restart.service", "podman-auto-update.service", "podman-auto-update.timer"]
-AGENT_IMAGE = """
+AGENT_IMAGE = f"""
 python3 -m venv --without-pip /opt/agent
 /opt/glp-audit/bin/pip --python /opt/agent/bin/python install --no-deps /media/wheels/glp_audit-*.whl
 tar --create --dereference --file /media/agent-image.tar --exclude fonts --exclude glp_daemon \\
-    /opt/agent /opt/checks /usr/bin/python3 /usr/lib/python3.11 $(ldd /usr/bin/python3 | grep -o '/[^ ]*')
+    /opt/agent /opt/checks /usr/bin/python3 /usr/lib/python{GUEST_PYTHON} $(ldd /usr/bin/python3 | grep -o '/[^ ]*')
 """
 
 
@@ -66,7 +68,7 @@ def base_system():
         draft = base.with_name("unfinished")
         run("rm", "-rf", "--one-file-system", draft)
         draft.mkdir(parents=True)
-        mirrors = run("apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian", f"Codename: {SUITE}")
+        mirrors = run("apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian")
         run(need("debootstrap"), "--variant=minbase", f"--include={PACKAGES}", SUITE, draft, *mirrors.split()[:1])
         for package in draft.glob("var/cache/apt/archives/*.deb"):
             package.unlink()
