@@ -26,6 +26,7 @@ from glp_schema.config import ROLES
 from glp_schema.control.base import Hello
 from glp_schema.entry import Actor, Entry, Via
 from glp_schema.errors import Refusal, suggest
+from glp_schema.shapes import UNDECODABLE
 from glp_schema.studies import ADVICE, study_id
 from glp_schema.wire import HELLO_METHOD, MAX_REQUEST_BYTES, MAX_RESULT_BYTES, REFUSED, WIRE_VERSION, find_id
 
@@ -193,6 +194,6 @@ def _read_hello(line: bytes) -> Hello:
                     "Install the same release of glp-audit for both, then restart the host.",
                 )
             return msgspec.json.decode(opening.params, type=Hello)
-    except (ValueError, msgspec.DecodeError, RecursionError):
+    except UNDECODABLE:
         pass
     raise Refusal("wire:hello", "The connection did not begin with a hello.", "Connect through glp-audit-shim.")

@@ -6,6 +6,7 @@ import msgspec
 
 from glp_daemon.protocol.exact_json import BadJson, JsonObject, encode, fields, parse, table, tables
 from glp_schema.errors import Refusal
+from glp_schema.shapes import UNDECODABLE
 from glp_schema.wire import MAX_REQUEST_BYTES
 
 PARSE_ERROR = -32700
@@ -169,7 +170,7 @@ def read_plain_result(line: bytes) -> Message | None:
         if not line.isascii():
             line.decode()  # msgspec does not check the text that it passes over
         response = _decode_response(line)
-    except (ValueError, msgspec.DecodeError, RecursionError):
+    except UNDECODABLE:
         return None
     if response.jsonrpc != "2.0" or not response.result:
         return None
