@@ -71,6 +71,12 @@ def _signed(note: Note, outside: Outside, verdict: ProofVerdict) -> Assurance:
     if not outside.keys:
         raise CannotCheck("Anyone can make a proof, so it shows nothing without the lab's key.", "Give it with --key.")
     checkpoint = Checkpoint.parse(note.text)
+    if not {each.label for each in note.signatures} & {each.label for each in outside.keys}:
+        # A forgery looks the same, so this is no pass.
+        raise BadEvidence(
+            f"It is signed by {', '.join(each.label for each in note.signatures)}, and by no key that you gave."
+            " If the lab has changed its key since, get the new one from the lab and give that."
+        )
     key: VerifierKey = note.signer(outside.keys)
     if key.name != checkpoint.origin:
         raise BadEvidence(f"Its checkpoint is of {checkpoint.origin}, and the key of {key.name}.")

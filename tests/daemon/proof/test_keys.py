@@ -40,6 +40,8 @@ def test_after_a_rotation_either_key_checks_the_trail_and_an_old_entrys_proof(la
     for key in (old, new):
         assert lab.json("verify", "--key", key)["assurance"]["key"] == new
         lab.cli("verify", tmp_path / "proof", "--key", key)
+    lab.cli("prove", lab.entries()[-1]["seq"], "--out", tmp_path / "later")
+    assert "get the new one from the lab" in lab.cli("verify", tmp_path / "later", "--key", old, status=1).stdout
 
 
 def test_a_lost_key_is_not_replaced_silently_and_its_successor_must_come_from_outside(lab):
