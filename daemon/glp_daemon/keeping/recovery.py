@@ -6,6 +6,7 @@ Whoever makes or carries a copy cannot sign with it or read its encrypted bodies
 import hmac
 import os
 from contextlib import suppress
+from fnmatch import fnmatch
 from pathlib import Path
 
 import msgspec
@@ -17,8 +18,9 @@ from glp_daemon.journal.cipher import NONCE_BYTES
 from glp_schema.errors import GlpError
 
 RECOVERY_KEY, DIGEST_KEY, SEALED = "recovery.key", "digest.key", "private-keys.sealed"
+CHECKPOINT_KEYS = "checkpoint-key-*.pem"
 # Not the hashes of bearer tokens: a token may have been revoked since, and a new one is easily made.
-KEY_FILES = (DIGEST_KEY, "bodies-*.key", "originals/*.key", "checkpoint-key-*.pem", "signers/[!.]*")
+KEY_FILES = (DIGEST_KEY, "bodies-*.key", "originals/*.key", CHECKPOINT_KEYS, "signers/[!.]*")
 
 
 def write_recovery_key(private: Path) -> None:
@@ -66,11 +68,15 @@ def put_back(keys: dict[str, bytes], private: Path, aside: Path) -> None:
         write_durably(file, key)
 
 
-def has_keys_of(data: Path, private: Path) -> bool:
-    """Whether `private` is the folder of the trail that was copied, and not a new one."""
+def opened_here(data: Path, private: Path) -> dict[str, bytes]:
+    """The copy's keys, if `private` is the folder of the trail that was copied, and not a new one."""
     with suppress(OSError, InvalidTag):
-        return bool(_opened(data, _own_key(private)))
-    return False
+        return _opened(data, _own_key(private))
+    return {}
+
+
+def checkpoint_keys(keys: dict[str, bytes]) -> dict[str, bytes]:
+    return {name: key for name, key in keys.items() if Path(name).name == name and fnmatch(name, CHECKPOINT_KEYS)}
 
 
 def _own_key(private: Path) -> bytes:

@@ -13,7 +13,7 @@ from glp_daemon.journal.files import READABLE_BY_GROUP, StateFolder, journal_fil
 from glp_daemon.journal.joints import check_joints
 from glp_daemon.keeping import offline
 from glp_daemon.keeping.check import verify_package
-from glp_daemon.keeping.recovery import has_keys_of, opened_keys, put_back
+from glp_daemon.keeping.recovery import checkpoint_keys, opened_here, opened_keys, put_back
 from glp_daemon.keeping.remains import UNREADABLE, furthest, known_heads, last_known, read_remains
 from glp_daemon.keeping.restrictions import repeat_restrictions
 from glp_daemon.operations.dispatcher import require_reason
@@ -53,7 +53,9 @@ def restore(
         _refuse_foreign(folder, verdict.manifest)
         heads = [head for each in earlier for head in (*known_heads(each), read_remains(each.journal).tip)]
         staged, aside = _stage(folder, backup / "data"), f"replaced-{now_and_offset()[0].replace(':', '')}"
-        put_back(private_keys, folder.private, folder.private / aside)
+        # A change of key since the backup deleted the one that it signs with. The daemon deletes it again if retired.
+        own_keys = opened_here(backup / "data", folder.private)
+        put_back(private_keys or checkpoint_keys(own_keys), folder.private, folder.private / aside)
         folder.give_to_owner(folder.private)
         remains = read_remains(staged.journal)
         undone = {seq for each in earlier for seq in _erased(each) if seq <= remains.tip.seq} - _erased(staged)
@@ -70,7 +72,7 @@ def restore(
         with offline.drafted(staged, start) as draft:
             head = draft.begin(offline.own_entry(reason), start, after)
             repeat_restrictions(draft, earlier, remains.tip.seq)
-        has_keys = has_keys_of(backup / "data", folder.private)
+        has_keys = bool(private_keys or own_keys)
         return Restoration(start, head, head.seq - 1 - remains.tip.seq, _exchange(folder, staged, aside), has_keys)
 
 

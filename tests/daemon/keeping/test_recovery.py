@@ -1,8 +1,12 @@
 """What a lab still has after a restore."""
 
+import asyncio
 import shutil
 
+import pytest
+
 from glp_schema.control.tokens import CREATE_TOKEN, CreateParams
+from tests.daemon.proof.forging import add_entries
 from tests.support.host import succeeded
 from tests.support.keeping import WHY, write
 from tests.support.regulated import DAEMON, IVAN, RegulatedLab
@@ -68,3 +72,45 @@ def test_a_restore_keeps_the_holds_and_revocations_that_came_after_its_backup(la
     lab.signers.clear()
     enrol(lab, "ada")
     lab.cli("verify")
+
+
+def back_up_and_change_the_key(lab):
+    """Gives the keys from before and after."""
+    first = lab.cli("key").stdout.strip()
+    lab.cli("backup", "--out", lab.folder / "backup")
+    lab.cli("key", "rotate", "--reason", "A new year")
+    return first, lab.cli("key").stdout.strip()
+
+
+def restore_and_sign(lab):
+    lab.cli("restore", lab.folder / "backup", "--config", lab.config_file, *REASON)
+    lab.start().cli("checkpoint")
+
+
+def test_keys_made_after_the_backup_still_verify_the_trail_and_its_anchor_after_each_restore(lab):
+    (lab.folder / "anchor").mkdir()
+    lab.config["anchors"] = {"share": {"kind": "folder", "path": "anchor"}}
+    keys = [*back_up_and_change_the_key(lab.start())]
+    for _ in range(2):  # the first restore changes the key too
+        lab.stop()
+        restore_and_sign(lab)
+        keys.append(lab.cli("key").stdout.strip())
+    lab.stop()
+    assert len(set(keys)) == 4
+    for key in keys:
+        lab.cli("verify", lab.state_dir, "--key", key, "--anchors", "--config", lab.config_file)
+
+
+@pytest.mark.parametrize("fate", ["lost", "forged"])
+def test_where_the_record_of_a_later_key_is_unusable_the_backups_own_key_signs_on(lab, fate):
+    first, later = back_up_and_change_the_key(lab.start())
+    lab.stop()
+    if fate == "lost":
+        for file in lab.state_dir.glob("journal.db*"):
+            file.unlink()
+    else:
+        keys = [{"key": first}, {"key": later}]
+        asyncio.run(add_entries(lab.state_dir, 1, subject="checkpoint-keys", detail={"keys": keys}))
+    restore_and_sign(lab)
+    assert later not in lab.cli("key", "list").stdout
+    lab.cli("verify", "--key", first)

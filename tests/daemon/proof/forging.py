@@ -1,15 +1,24 @@
 """What someone with root can do to a stopped daemon's files."""
 
+import asyncio
 import json
 import shutil
 
-from glp_daemon.journal.files import head_bytes
+from glp_daemon.journal.files import StateFolder, head_bytes
+from glp_daemon.journal.writer import Journal
 from glp_schema.chain import GENESIS_HASH, Head, entry_hash
+from glp_schema.entry import system_event
 from tests.support.journals import unguarded
 
 
 def write(lab, reason="Entering the weight"):
     return lab.host().call("lab__write_cell", cell="A1", value=1, _glp_reason=reason)
+
+
+async def add_entries(state_dir, count, **fields):
+    journal = Journal(StateFolder(state_dir))
+    await asyncio.gather(*(journal.append(system_event("filler", **fields)) for _ in range(count)))
+    journal.close()
 
 
 def rechain(journal, change, keep=lambda entry: True):

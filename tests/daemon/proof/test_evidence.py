@@ -9,26 +9,17 @@ from types import SimpleNamespace
 
 import pytest
 
-from glp_daemon.journal.files import StateFolder
-from glp_daemon.journal.writer import Journal
 from glp_daemon.proof.growth import MAX_STEP
 from glp_daemon.proof.outside import Outside, read_checkpoints, read_keys
 from glp_daemon.proof.proving import prove_entry
 from glp_daemon.verification import verify_path
-from glp_schema.entry import system_event
 from glp_schema.errors import GlpError
 from glp_schema.notes import Note
 from glp_schema.proofs import EntryProof
-from tests.daemon.proof.forging import other_reason, rechain, write
+from tests.daemon.proof.forging import add_entries, other_reason, rechain, write
 from tests.support.journals import copy_journal
 from tests.support.lab import Lab
 from tests.support.programs import need
-
-
-async def add_entries(state_dir, count, **fields):
-    journal = Journal(StateFolder(state_dir))
-    await asyncio.gather(*(journal.append(system_event("filler", **fields)) for _ in range(count)))
-    journal.close()
 
 
 @pytest.fixture(scope="module")
