@@ -3,8 +3,9 @@
 The files are named `check_*.py`, so a plain pytest run passes them over. `-k` chooses a part:
 
     -k share07          one of twenty equal shares of the injected faults, from every scene
-    -k segment_close    one scene
+    -k segment_close    one scene; scenes.py has them all
     -k power            the power cuts
+    -k life             a lab's work in random orders, with kills and restores
     -k fuzz             the parsers' tests, with other seeds and many more inputs
     -k limits           the limits that are too costly for `make test`
 """

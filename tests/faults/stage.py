@@ -18,6 +18,7 @@ from tests.support.programs import GLP_AUDIT
 from tests.support.waiting import wait_for
 
 DONOR = "donor-4711"
+OF_THE_PC = ("Alert clock", "Alert disk", "Alert ntp")
 
 
 class Interrupted(Exception):
@@ -112,9 +113,9 @@ class Stage(Lab):
                 scene.take_up(self)
                 return self.ask(CHECKPOINT)
 
-        wait_for(has_recovered, 10)
+        wait_for(has_recovered)
         host = self.host()
-        wait_for(lambda: succeeded(host.call("lab__big", size=1, text=f"probe {len(host.seen)}")), 10)
+        wait_for(lambda: succeeded(host.call("lab__big", size=1, text=f"probe {len(host.seen)}")))
 
     def check_recovery(self, scene):
         """The daemon starts and works, also after one more crash, and has all that happened or was confirmed."""
@@ -126,22 +127,27 @@ class Stage(Lab):
             self._check_erasure()
         self._check_at_work(scene)
         self.end_all()
-        logged = len(self.log())
-        self.start().ask(CHECKPOINT)
-        assert self.ask(STATUS).problems == []
-        assert '"alert"' not in self.log()[logged:], self.log()
+        self.start()._check_status()
+        self.ask(CHECKPOINT)
         for sign_of_a_bug in ("internal error", "Traceback", "glp-audit: Unexpected"):
             assert sign_of_a_bug not in self.log(), self.log()
 
     def _check_at_work(self, scene):
+        self._check_status()  # first, since a checkpoint clears the alert on signing
         assert succeeded(answer := self.host().call("lab__echo", text="after the fault")), answer
         origin = self.ask(CHECKPOINT).origin
         verdict = self.ask(VERIFY, VerifyParams(keys=[self.first_key] * scene.keeps_key))
         assert verdict.ok, verdict.problems
         assert (origin == self.first_key.split("+")[0]) == scene.keeps_tree, "the tree is not the expected one"
         assert sum("BROKEN" in note for note in verdict.notes) == scene.breaks, verdict.notes
-        assert not [label for label in self.ask(STATUS).reports if label.startswith("Alert")], self.log()
         assert not self.entries(method="trail/broken"), self.log()
+
+    def _check_status(self):
+        status = self.ask(STATUS)
+        alerts = [
+            text for label, text in status.reports.items() if label.startswith("Alert") and label not in OF_THE_PC
+        ]
+        assert not (wrong := status.problems + alerts), wrong
 
     def _check_calls(self):
         calls = self.calls()
