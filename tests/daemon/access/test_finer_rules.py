@@ -66,8 +66,14 @@ def test_a_rule_holds_only_for_its_tools_and_people():
     assert is_allowed(rule, {}, "ben", "lims__read")
 
 
-@pytest.mark.parametrize("glob", ["FS__write_file", "fs__Write_*", "write_*", "Write_?ile", "*WRITE*"])
-def test_a_glob_in_other_case_or_without_its_server_restricts_but_permits_nothing(glob):
+@pytest.mark.parametrize(
+    "glob",
+    [
+        *("FS__write_file", "fs__Write_*", "write_*", "Write_?ile", "*WRITE*", " fs__write_file "),
+        *("fs__move_*, fs__write_*", "write_file;move_file;", "fs__write_file fs__move_file"),
+    ],
+)
+def test_a_glob_that_is_loosely_typed_restricts_but_permits_nothing(glob):
     def policy(**table):
         return Policy(convert(table, PolicyConfig))
 
