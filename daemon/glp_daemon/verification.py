@@ -33,6 +33,7 @@ def verify_path(path: Path, expected: Head | None, outside: Outside, progress: P
 
 
 def verify_segment(path: Path, expected: Head | None, outside: Outside) -> Verdict:
+    _refuse_if(is_package(path), "An archive, backup or export is checked whole.")
     return verify_file(_journal_at(path), None, expected, outside)
 
 

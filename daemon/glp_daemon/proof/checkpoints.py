@@ -19,6 +19,7 @@ from glp_schema.entry import system_event
 from glp_schema.errors import GlpError
 from glp_schema.notes import BadEvidence, Checkpoint, Note
 from glp_schema.sealing import CHECKPOINT_SUBJECT, INHERITED_SUBJECT, TRAIL_SUBJECT, Inherited, Signed, TreeState
+from glp_schema.shapes import UNDECODABLE
 
 if TYPE_CHECKING:
     from glp_daemon.daemon import Daemon
@@ -165,5 +166,5 @@ class Checkpoints:
             return msgspec.json.decode(self._file.read_bytes(), type=Signed)
         except FileNotFoundError:
             return None
-        except (msgspec.DecodeError, UnicodeDecodeError, OSError) as error:
+        except (*UNDECODABLE, OSError) as error:
             raise BadEvidence(f"{self._file} cannot be read: {error}.") from None

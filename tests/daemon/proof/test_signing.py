@@ -115,12 +115,14 @@ def test_the_tree_runs_on_across_segments_and_each_file_verifies_alone(lab, tmp_
     lab.cli("verify", tmp_path / "extension", "--key", key, "--checkpoint", saved)
     lab.cli("prove", 2, "--checkpoint", save(lab, "checkpoint", "late"), "--out", tmp_path / "proof")
     lab.cli("verify", tmp_path / "proof", "--key", key)
+    lab.cli("backup", "--out", backup := lab.folder / "backup")
     lab.stop()
     lab.cli("verify", lab.state_dir, "--key", key, "--checkpoint", saved)
     for number, file in enumerate([*sorted(lab.state_dir.glob("segments/*/journal.db")), lab.journal]):
         alone = copy_journal(file, tmp_path / str(number))
         verdict = lab.json("verify", alone, "--key", key, "--single-segment")
         assert verdict["assurance"]["signed_to"] > 0
+    assert "is checked whole" in lab.cli("verify", backup, "--single-segment", status=2).stderr
     assert "not here" in lab.cli("verify", alone, "--single-segment", "--checkpoint", saved, status=2).stderr
 
 
