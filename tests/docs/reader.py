@@ -24,7 +24,7 @@ class Reader:
         self.home.chmod(0o777)
         path = f"{Path(GLP_AUDIT).parent}:{os.environ['PATH']}"
         self.env = {"PATH": path, "HOME": str(self.home), "LANG": "C.UTF-8", "GLP_AUDIT_SOCKET": str(lab.socket)}
-        self.env["TMPDIR"] = str(self.home)
+        self.env |= {"TMPDIR": str(self.home), "TZ": os.environ["TZ"]}
 
     def take(self, words):
         """The first command left that holds these words, and what it is said to print."""

@@ -28,7 +28,7 @@ TRIED_BY = {
     "Refusals of an unknown": "refusals_of_a_stranger",
     "Waiting for a slow": "for_a_slow_upstream",
     "An upstream's start": "a_call_may_take_300",
-    "Open calls at a stop": "a_stop_waits",
+    "Open calls and commands at a stop": "a_stop_waits",
     "Waiting for a daemon": "a_shim_gives",
     "A held call": "a_held_call",
     "Wrong passwords": "wrong_passwords",

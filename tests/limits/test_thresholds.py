@@ -164,7 +164,7 @@ def test_an_alert_is_raised_when_an_entry_has_waited_300_seconds_to_be_sent(daem
 
 def test_an_alert_is_raised_when_a_failing_anchor_has_lacked_a_checkpoint_for_3600_seconds(daemon, monkeypatch, past):
     monkeypatch.setattr(anchoring, "checkpoint_at_or_after", lambda database, size: (1,))
-    monkeypatch.setattr(anchoring, "age", lambda stamp: 3600 + past)
+    monkeypatch.setattr(anchoring, "distance", lambda stamp: 3600 + past)
     anchor = anchoring._Standing(AnchorConfig(kind="folder"))
     anchoring.Anchoring(daemon, Mock())._failed("share", anchor, "It is not mounted.")
     assert daemon.raised == ["anchor share"] * past

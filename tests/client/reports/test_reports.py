@@ -165,7 +165,8 @@ def test_findings_are_in_the_reports_language_and_recorded_messages_are_named_as
 
 @pytest.mark.long
 def test_a_report_holds_every_finding_of_a_large_group_and_costs_one_review(lab, tmp_path):
-    write_journal(lab.state_dir, calls=MAX_FINDINGS + 1)  # each with a thin reason
+    lab.config["review"] = {"min_reason_letters": 50}  # so that each call has a thin reason
+    write_journal(lab.state_dir, calls=MAX_FINDINGS + 1)
     file = report(lab.start(), PeriodParams(), tmp_path / "r.json", person=None)
     groups = json.loads(file.read_text())["review"]["groups"]
     assert max(group["count"] for group in groups) > MAX_FINDINGS
