@@ -29,7 +29,6 @@ LONG_FILES = (
     "daemon/sessions/test_pressure.py",
     "soak/test_slice.py",
     "faults/test_slice.py",
-    "daemon/evidence/test_non_interference.py",
     "interop/test_official_clients.py",
 )
 

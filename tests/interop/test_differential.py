@@ -181,6 +181,7 @@ def bench(request):
         yield bench
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("front", [True, False], ids=["--upstream", "merged"])
 @pytest.mark.parametrize("era", [LEGACY, MODERN])
 def test_a_transcript_through_the_proxy_matches_the_direct_one(bench, era, front):

@@ -26,6 +26,7 @@ def rewrite(path, text):
     path.write_text(text)
 
 
+@pytest.mark.long
 def test_with_no_arguments_it_passes_from_the_wheel_and_leaves_only_the_report(installed):
     with tempfile.TemporaryDirectory() as scratch:
         done = installed.run(TMPDIR=scratch, TZ="Asia/Kolkata")

@@ -99,6 +99,7 @@ def exempted(answers):
     return [EXEMPT.sub("", json.dumps(answer, separators=(",", ":"))) for answer in answers]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("person", "seed"), [("bot", 1), ("analyst", 2), ("auditor", 3)])
 def test_what_a_caller_may_not_see_changes_no_byte_of_their_answers(person, seed):
     life, answers = Life(seed, *CALLERS[person][3:]), []

@@ -114,6 +114,7 @@ def test_the_views_pass_after_a_dump_and_restore_and_a_read_only_login_is_told_t
     assert "views were not checked" in note
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("how", ["restore", "old files"])
 def test_a_pc_that_has_gone_back_is_a_fork_until_that_is_accepted(site, lab, how):
     write(site.join(lab).start(), lab.host(), "in both")

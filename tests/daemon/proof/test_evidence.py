@@ -83,6 +83,7 @@ def test_a_proof_shows_its_entry_and_needs_a_key_from_outside(trail):
     assert check(trail, trail.extension, trail.saved).ok
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["proof", "extension", "saved", "key"])
 def test_no_cut_or_changed_character_passes_or_crashes(trail, tmp_path, name):
     file = tmp_path / "spoilt.tlog-proof"
