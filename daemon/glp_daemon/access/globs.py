@@ -5,7 +5,7 @@ import re
 from functools import lru_cache
 
 REMEMBERED_NAMES = 4096
-_BETWEEN_NAMES = re.compile(r"[,;]| (?=\w+__)")
+_BETWEEN_NAMES = re.compile(r"[,;]| (?=[\w-]+__)")
 
 
 class Globs:
@@ -33,9 +33,10 @@ class WideGlobs(AnyCaseGlobs):
     """On full names, for rules that restrict: `FS__Write*` or `write_*` must not let `fs__write_file` through."""
 
     def _pattern(self, glob: str) -> str:
-        is_one = "/" in glob or "[" in glob  # a URI or a class of letters may hold a comma
-        names = [] if is_one else filter(None, map(str.strip, _BETWEEN_NAMES.split(glob)))
-        return "|".join(map(self._on_any_server, dict.fromkeys([glob, *names])))
+        names = list(filter(None, map(str.strip, _BETWEEN_NAMES.split(glob))))
+        # A URI or a class of letters may hold a comma. Taken for a list, `*;*` would match everything.
+        is_one = any(sign in glob for sign in "/[=") or not all(name.strip("*?") for name in names)
+        return "|".join(map(self._on_any_server, dict.fromkeys([glob] if is_one else [glob, *names])))
 
     def _on_any_server(self, glob: str) -> str:
         any_case = super()._pattern(glob)

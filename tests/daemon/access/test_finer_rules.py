@@ -70,7 +70,7 @@ def test_a_rule_holds_only_for_its_tools_and_people():
     "glob",
     [
         *("FS__write_file", "fs__Write_*", "write_*", "Write_?ile", "*WRITE*", " fs__write_file "),
-        *("fs__move_*, fs__write_*", "write_file;move_file;", "fs__write_file fs__move_file"),
+        *("fs__move_*, fs__write_*", "write_file;move_file;", "fs__write_file my-fs__move_file"),
     ],
 )
 def test_a_glob_that_is_loosely_typed_restricts_but_permits_nothing(glob):
@@ -85,6 +85,13 @@ def test_a_glob_that_is_loosely_typed_restricts_but_permits_nothing(glob):
         assert is_allowed(STUDY | {"tools": [glob]}, {}, tool=name) != is_meant
         assert not policy(allow=[glob]).allows(name, Nature.TOOL).holds
         assert policy(read_tools=[glob]).is_write(name, hinted_read_only=False).holds
+
+
+@pytest.mark.parametrize("glob", ["*;*", "db__*;*", "db__*,*", "db__*;view=*"])
+def test_a_glob_on_a_comma_or_semicolon_in_a_uri_is_no_list(glob):
+    policy = Policy(convert({"allow": ["*"], "deny": [glob]}, PolicyConfig))
+    assert not policy.allows("db__rows:1,2;view=raw", Nature.RESOURCE).holds
+    assert policy.allows("db__rows:1", Nature.RESOURCE).holds
 
 
 def test_a_denied_value_is_denied_in_any_case_and_a_class_of_letters_keeps_its_case():
