@@ -11,7 +11,11 @@ from tests.support.lab import Lab
 def used():
     with Lab() as lab:
         lab.config["principals"]["adam"] = {"name": "Adam Idle", "account": 61011, "roles": ["operator"]}
-        lab.start().host().call("lab__write_cell", _glp_reason="Second weighing")
+        lab.config["upstreams"] |= dict.fromkeys(("hplc1", "hplc2", "lab-b"), lab.config["upstreams"]["lab"])
+        lab.start().host("--upstream", "lab").call("write_cell", _glp_reason="Second weighing")
+        host = lab.host("--upstream", "hplc1")
+        host.call("write_cell", _glp_reason="Second weighing")
+        host.request("resources/read", {"uri": "file:///srv/study/plate-a.csv"})
         yield lab
 
 
@@ -19,7 +23,9 @@ def used():
     ("option", "typed", "meant"),
     [
         *(("--person", typed, "ada") for typed in ("Ada", "adda", "Analyst, Ada")),
-        *(("--tool", typed, "lab__write_cell") for typed in ("write_cell", "*Write*", "lab_write_cell")),
+        *(("--tool", typed, "lab__write_cell") for typed in ("LAB*Write*", "lab_write_cell", "lab__wrte_cell")),
+        ("--tool", "write_cell", "hplc1__write_cell` or `lab__write_cell"),
+        ("--server", "hplc", "hplc1"),
         ("--server", "LAB", "lab"),
         ("--method", "Daemon/Start", "daemon/start"),
     ],
@@ -39,6 +45,20 @@ def test_a_misspelt_filter_makes_no_empty_report_or_export(used, tmp_path, name)
 )
 def test_nothing_is_a_true_answer_for_an_idle_person_an_unused_tool_and_a_stranger(used, filters):
     assert used.json("search", *filters, "--status", "failed") == []
+
+
+@pytest.mark.parametrize(
+    "filters",
+    [
+        ("--tool", "hplc2__write_cell"),
+        ("--tool", "lab-b__write_cell"),
+        ("--tool", "hplc1__file:///srv/study/plate-b.csv"),
+        ("--server", "hplc3"),
+        ("--person", "ada2"),
+    ],
+)
+def test_another_number_file_or_known_server_is_no_misspelling(used, filters):
+    assert used.json("search", *filters) == []
 
 
 def test_a_proof_is_private_and_replaces_no_file(used, tmp_path):

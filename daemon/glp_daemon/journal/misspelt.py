@@ -1,5 +1,6 @@
 """A filter that is misspelt finds nothing, which would read as proof that nothing happened."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from difflib import get_close_matches
 from pathlib import Path
@@ -43,10 +44,10 @@ def refuse_misspelt(path: Path, filters: Filters, known: Collection[str], index:
             continue
         with open_trail(path) as trail:
             guesses = [each for each in dict.fromkeys(_guesses(trail, name, value, known)) if each != value]
-        if guesses and not has_rows(name, value):
-            for guess in guesses[:MAX_GUESSES]:
-                if has_rows(name, guess):
-                    raise GlpError(f"No row has {in_words} `{value[:200]}`.", f"Did you mean `{guess}`?")
+        if not guesses or has_rows(name, value):
+            continue
+        if meant := " or ".join(f"`{guess}`" for guess in guesses[:MAX_GUESSES] if has_rows(name, guess)):
+            raise GlpError(f"No row has {in_words} `{value[:200]}`.", f"Did you mean {meant}?")
 
 
 def _guesses(trail: Trail, name: str, value: str, known: Collection[str]) -> Iterator[str]:
@@ -66,8 +67,11 @@ def _guesses(trail: Trail, name: str, value: str, known: Collection[str]) -> Ite
     else:
         tools = [*_tools(trail), *sorted(each for each in known if "__" in each)]
         yield from filter(WideGlobs([typed]).find, tools)
-        # A tool that is known and unused, such as set_result, is no reason to suggest get_result.
-        yield from list(_nearest(typed, tools, 0.9))[:1]
+        if (server := split_name(value)[0]) in known:  # twin instruments have the same tools
+            tools = [tool for tool in tools if split_name(tool)[0] == server]
+        if not re.search("[/:]", typed):  # any two files of a folder look alike
+            # A tool that is known and unused, such as set_result, is no reason to suggest get_result.
+            yield from list(_nearest(typed, tools, 0.9))[:1]
 
 
 def _tools(trail: Trail) -> list[str]:
@@ -80,5 +84,12 @@ def _distinct(trail: Trail, column: str) -> list[str]:
 
 
 def _nearest(typed: str, names: Collection[str], likeness: float) -> Iterator[str]:
+    """Another number makes another name: `tech3` may be meant for `tech03`, and not for `tech2`."""
+    if numbers := _numbers(typed):
+        names = [each for each in names if _numbers(each) == numbers]
     for near in get_close_matches(typed, {each.lower() for each in names}, cutoff=likeness):
         yield from sorted(each for each in names if each.lower() == near)
+
+
+def _numbers(name: str) -> list[str]:
+    return [number.lstrip("0") for number in re.findall("[0-9]+", name)]

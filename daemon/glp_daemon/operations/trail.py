@@ -54,8 +54,9 @@ async def check_filters(context: Context, filters: Filters) -> None:
     queries.filter_conditions(filters)
     daemon, known = context.daemon, set(context.daemon.config.principals)
     for server, upstream in daemon.upstreams.by_name.items():
-        tools = (tool for pins in upstream.catalogue.by_profile.values() for tool in pins.pinned)
-        known |= {server, *(full_name(server, tool) for tool in tools if context.sees_server(server))}
+        if context.sees_server(server):
+            pinned = upstream.catalogue.by_profile.values()
+            known |= {server, *(full_name(server, tool) for pins in pinned for tool in pins.pinned | pins.offer.tools)}
     await asyncio.to_thread(refuse_misspelt, daemon.journal.store.path, filters, known, daemon.part(SearchIndex).shards)
 
 

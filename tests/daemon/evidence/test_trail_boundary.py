@@ -63,6 +63,7 @@ def worked():
         upstreams["hr"] = lab.script(Path(cell_server.__file__), lab.folder / "hr", business_unit="hr")
         upstreams["gone"] = lab.script(Path(cell_server.__file__), lab.folder / "gone", classification="RESTRICTED")
         upstreams["plain"] = lab.script(Path(cell_server.__file__), lab.folder / "plain")
+        upstreams["plains"] = upstreams["plain"] | {"classification": "RESTRICTED"}
         lab.config["policy"] |= {"deny": ["*__delete_*"], "require_approval_for_writes": ["*__write_cell"]}
         lab.config["policy"] |= {"approval_wait_seconds": 0, "require_signature_for_approvals": False}
         lab.start().host().call("gone__echo", text="SECRET")
@@ -122,6 +123,15 @@ def test_a_hidden_entry_is_answered_like_one_that_is_not_there(worked, method):
     outcome = worked.entries(request=worked.hidden)[0]["seq"]
     assert error(worked.hidden) == error(outcome) == error(10**9)
     assert re.search("no entry N|N is not on the trail", error(worked.hidden))
+
+
+def test_a_search_answers_the_name_of_a_hidden_upstream_like_one_that_is_not_there(worked):
+    for server in ("plains", "plainx"):
+        with pytest.raises(GlpError, match="Did you mean `plain`"):
+            ask(worked, "auditor", SEARCH, server=server)
+    assert ask(worked, "ada", SEARCH, server="plains")["count"] == 0
+    for typed in ({"server": "HR"}, {"tool": "HR__echo"}, {"tool": "no_such_tool"}):
+        assert ask(worked, "auditor", SEARCH, **typed)["count"] == 0
 
 
 def test_counts_tools_and_approvals_leave_out_a_hidden_upstream(worked):
