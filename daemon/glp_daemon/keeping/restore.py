@@ -71,7 +71,7 @@ def restore(
         after = furthest(remains.tip, *heads, last_known(folder), reached or Head())
         with offline.drafted(staged, start) as draft:
             head = draft.begin(offline.own_entry(reason), start, after)
-            repeat_restrictions(draft, earlier, remains.tip.seq)
+            repeat_restrictions(draft, earlier, remains.tip.seq, config)
         has_keys = bool(private_keys or own_keys)
         return Restoration(start, head, head.seq - 1 - remains.tip.seq, _exchange(folder, staged, aside), has_keys)
 

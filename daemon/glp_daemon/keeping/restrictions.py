@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -13,7 +14,9 @@ from glp_daemon.journal.files import StateFolder
 from glp_daemon.journal.switch import Draft
 from glp_daemon.keeping.remains import UNREADABLE
 from glp_daemon.keeping.retention import HOLD_SUBJECT
+from glp_daemon.proof.keyring import own_key_file
 from glp_schema.chain import decode_entry, entry_hash
+from glp_schema.config import Config
 from glp_schema.entry import Entry, system_event
 from glp_schema.notes import BadEvidence, VerifierKey
 from glp_schema.sealing import KEYS_SUBJECT, Keys
@@ -22,21 +25,21 @@ from glp_schema.signature import SIGNER_SUBJECT
 _UNDER = "SELECT CAST(entry AS BLOB), entry_hash FROM {} WHERE subject >= ?1 AND subject < ?1 || char(0x10ffff)"
 
 
-def repeat_restrictions(draft: Draft, replaced: list[StateFolder], after: int) -> None:
+def repeat_restrictions(draft: Draft, replaced: list[StateFolder], after: int, config: Config) -> None:
     """Records again those that the replaced files still show after entry `after`."""
     latest = {entry.subject: entry for entry in sorted(_states(replaced), key=lambda entry: entry.seq)}
     for subject, entry in latest.items():
-        if subject and entry.seq > after and (detail := _restriction(entry, draft.state(subject))):
+        if subject and entry.seq > after and (detail := _restriction(entry, draft.state(subject), config)):
             reason = f"Entry {entry.seq} is lost with the restore, but what it decided still holds."
             draft.append(system_event("segment/repeated", "config", subject=subject, reason=reason, detail=detail))
 
 
-def _restriction(lost: Entry, restored: Entry | None) -> dict[str, Any] | None:
+def _restriction(lost: Entry, restored: Entry | None, config: Config) -> dict[str, Any] | None:
     subject, detail, before = lost.subject or "", lost.detail or {}, (restored and restored.detail) or {}
     if subject.startswith(HOLD_SUBJECT):
         return detail if detail["is_active"] else None
     if subject == KEYS_SUBJECT:
-        return detail if _hands_over(before, detail) else None
+        return detail if _hands_over(before, detail) and _has_newest_key(detail, config) else None
     if not before or before["state"] == "revoked":
         return None
     if subject.startswith(TOKEN_SUBJECT):
@@ -55,6 +58,12 @@ def _hands_over(restored: dict[str, Any], lost: dict[str, Any]) -> bool:
         if steps and later[: len(known)] == known:
             return all(new.follows(VerifierKey.parse(old.key)) for old, new in steps)
     return False
+
+
+def _has_newest_key(lost: dict[str, Any], config: Config) -> bool:
+    """A change that no readable file records may have deleted it. Nothing could then be signed."""
+    newest, private = VerifierKey.parse(lost["keys"][-1]["key"]), StateFolder(Path(config.state_dir)).private
+    return bool(config.checkpoints.key or config.checkpoints.previous_key) or own_key_file(private, newest).exists()
 
 
 def _states(folders: Iterable[StateFolder]) -> Iterator[Entry]:

@@ -37,6 +37,10 @@ def new_origin() -> str:
     return f"glp-audit/{host}/{secrets.token_hex(6)}"
 
 
+def own_key_file(private: Path, key: VerifierKey) -> Path:
+    return private / f"checkpoint-key-{key.id.hex()}.pem"
+
+
 class Keyring:
     """Its caller runs one coroutine of it at a time."""
 
@@ -126,7 +130,7 @@ class Keyring:
                 yield opening()
 
     def _own_file(self, key: VerifierKey) -> Path:
-        return self._daemon.journal.folder.private / f"checkpoint-key-{key.id.hex()}.pem"
+        return own_key_file(self._daemon.journal.folder.private, key)
 
 
 def _holds(signer: Signer, key: VerifierKey) -> bool:

@@ -101,12 +101,15 @@ def test_keys_made_after_the_backup_still_verify_the_trail_and_its_anchor_after_
         lab.cli("verify", lab.state_dir, "--key", key, "--anchors", "--config", lab.config_file)
 
 
-@pytest.mark.parametrize("fate", ["lost", "forged"])
+@pytest.mark.parametrize("fate", ["lost", "forged", "without its key"])
 def test_where_the_record_of_a_later_key_is_unusable_the_backups_own_key_signs_on(lab, fate):
     first, later = back_up_and_change_the_key(lab.start())
     lab.stop()
     if fate == "lost":
         for file in lab.state_dir.glob("journal.db*"):
+            file.unlink()
+    elif fate == "without its key":  # as when an earlier restore's files are the last that can be read
+        for file in lab.state_dir.glob("private/checkpoint-key-*.pem"):
             file.unlink()
     else:
         keys = [{"key": first}, {"key": later}]
