@@ -18,6 +18,7 @@ from glp_schema.fleet import FleetRow
 from glp_schema.shapes import convert
 
 if TYPE_CHECKING:
+    from glp_daemon.fleet.dsn import Database
     from glp_daemon.proof.outside import Outside
     from glp_schema.chain import Head
     from glp_schema.control.review import PeriodParams
@@ -31,13 +32,14 @@ def search_pages(options: argparse.Namespace, filters: Filters) -> Iterator[list
         raise GlpError("--limit is less than 1.", "Give a number of rows, or leave it out for all.")
     filters, listed = _checked(filters), 0
     with opened(options.fleet) as database:
-        trails = [each.id for each in held_trails(database, options.trail)] if "trail" in options else None
+        trails = _trail_ids(database, options)
         for page in search_fleet(database, filters, trails, options.newest_first, options.limit or MAX_BATCH):
             yield page[: options.limit and options.limit - listed]
             listed += len(page)
             if options.limit and listed >= options.limit:
                 break
     if not listed:
+        _refuse_misspelt(options, filters)
         yield []
 
 
@@ -84,6 +86,8 @@ def write_reports(options: argparse.Namespace, subject: "Filters | PeriodParams"
     from glp_client.reports.writing import write_report
 
     out, subject = options.out.expanduser(), _checked(subject)
+    if isinstance(subject, Filters):
+        _refuse_misspelt(options, subject)
 
     def write(name: str, is_alone: bool, client: ControlClient) -> Any:
         file = out if is_alone else out.with_stem(f"{out.stem}-{re.sub(r'[^A-Za-z0-9~]', '-', name)}")
@@ -118,6 +122,18 @@ def _for_each_trail(options: argparse.Namespace, work: Callable[[str, bool, Cont
     if failures:
         raise GlpError("\n".join(failures))
     return 0
+
+
+def _trail_ids(database: "Database", options: argparse.Namespace) -> list[int] | None:
+    return [each.id for each in held_trails(database, options.trail)] if "trail" in options else None
+
+
+def _refuse_misspelt(options: argparse.Namespace, filters: Filters) -> None:
+    from glp_daemon.fleet.misspelt import FleetRows
+    from glp_daemon.journal.misspelt import refuse_misspelt
+
+    with opened(options.fleet) as database:
+        refuse_misspelt(FleetRows(database, _trail_ids(database, options)), filters)
 
 
 def _checked(params: Any) -> Any:

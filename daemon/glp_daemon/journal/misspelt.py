@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Protocol
 
 from glp_daemon.access.globs import WideGlobs
 from glp_daemon.indexing.shards import Checked
@@ -28,55 +30,72 @@ _PRINTED_NAME = (
 )
 
 
-def refuse_misspelt(path: Path, filters: Filters, known: Collection[str], index: Sequence[Checked]) -> None:
-    """Raises if no row has a filter's value and some have one like it. Only rows that the caller may see count.
+class Rows(Protocol):
+    def has(self, column: str, value: str) -> bool:
+        """Only rows that the caller may see count."""
+
+    def people(self) -> dict[str, str]:
+        """Printed names, by id."""
+
+    def tools(self) -> list[str]: ...
+
+
+@dataclass
+class JournalRows:
+    path: Path
+    index: Sequence[Checked]
+
+    def has(self, column: str, value: str) -> bool:
+        setattr(params := SearchParams(events=True, limit=1), column, value)
+        return bool(search(self.path, params, self.index).entries)
+
+    def people(self) -> dict[str, str]:
+        with open_trail(self.path) as trail:
+            ids = _distinct(trail, "principal_id")
+            return {each: " ".join(str(text) for (text,) in trail.rows(_PRINTED_NAME, (each,))) for each in ids}
+
+    def tools(self) -> list[str]:
+        with open_trail(self.path) as trail:
+            hidden = trail.boundary.hidden_servers if trail.boundary else ()
+            return [tool for tool in _distinct(trail, "tool") if split_name(tool)[0] not in hidden]
+
+
+def refuse_misspelt(rows: Rows, filters: Filters, known: Collection[str] = ()) -> None:
+    """Raises if no row has a filter's value and some have one like it.
 
     `known` are the names of today's people, servers and tools. That one of those has no row is a true answer.
     """
-
-    def has_rows(name: str, value: str) -> bool:
-        params = SearchParams(events=True, limit=1)
-        setattr(params, name, value)
-        return bool(search(path, params, index).entries)
-
-    for name, in_words in _IN_WORDS.items():
-        if (value := getattr(filters, name)) is None or value in known:
+    for column, in_words in _IN_WORDS.items():
+        if (value := getattr(filters, column)) is None or value in known:
             continue
-        with open_trail(path) as trail:
-            guesses = [each for each in dict.fromkeys(_guesses(trail, name, value, known)) if each != value]
-        if not guesses or has_rows(name, value):
+        guesses = [each for each in dict.fromkeys(_guesses(rows, column, value, known)) if each != value]
+        if not guesses or rows.has(column, value):
             continue
-        if meant := " or ".join(f"`{guess}`" for guess in guesses[:MAX_GUESSES] if has_rows(name, guess)):
+        if meant := " or ".join(f"`{guess}`" for guess in guesses[:MAX_GUESSES] if rows.has(column, guess)):
             raise GlpError(f"No row has {in_words} `{value[:200]}`.", f"Did you mean {meant}?")
 
 
-def _guesses(trail: Trail, name: str, value: str, known: Collection[str]) -> Iterator[str]:
+def _guesses(rows: Rows, column: str, value: str, known: Collection[str]) -> Iterator[str]:
     """The likeliest first."""
     typed = value[:200].strip().lower()
-    if name == "method":
+    likeness = 0.8 if known else 1  # where no names are known, one that differs by a letter may be real and unused
+    if column == "method":
         yield typed
-    elif name == "principal_id":
-        ids = _distinct(trail, name)
-        yield from _nearest(typed, ids, 0.8)
-        for each in ids:
-            printed = " ".join(str(text) for (text,) in trail.rows(_PRINTED_NAME, (each,))).lower()
-            if typed and {*typed.replace(",", " ").split()} <= {*printed.split()}:
+    elif column == "principal_id":
+        yield from _nearest(typed, people := rows.people(), likeness)
+        for each, printed in people.items():
+            if typed and {*typed.replace(",", " ").split()} <= {*printed.lower().split()}:
                 yield each
-    elif name == "server":
-        yield from _nearest(typed, {split_name(tool)[0] for tool in _tools(trail)}, 0.8)
+    elif column == "server":
+        yield from _nearest(typed, {split_name(tool)[0] for tool in rows.tools()}, likeness)
     else:
-        tools = [*_tools(trail), *sorted(each for each in known if "__" in each)]
+        tools = [*rows.tools(), *sorted(each for each in known if "__" in each)]
         yield from filter(WideGlobs([typed]).find, tools)
         if (server := split_name(value)[0]) in known:  # twin instruments have the same tools
             tools = [tool for tool in tools if split_name(tool)[0] == server]
-        if not re.search("[/:]", typed):  # any two files of a folder look alike
+        if known and not re.search("[/:]", typed):  # any two files of a folder look alike
             # A tool that is known and unused, such as set_result, is no reason to suggest get_result.
             yield from list(_nearest(typed, tools, 0.9))[:1]
-
-
-def _tools(trail: Trail) -> list[str]:
-    hidden = trail.boundary.hidden_servers if trail.boundary else ()
-    return [tool for tool in _distinct(trail, "tool") if split_name(tool)[0] not in hidden]
 
 
 def _distinct(trail: Trail, column: str) -> list[str]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from glp_daemon.checks.part import Checks
 from glp_daemon.indexing.part import SearchIndex
 from glp_daemon.journal import search as queries
-from glp_daemon.journal.misspelt import refuse_misspelt
+from glp_daemon.journal.misspelt import JournalRows, refuse_misspelt
 from glp_daemon.journal.verify import verify_journal
 from glp_daemon.operations.dispatcher import Context, operation
 from glp_daemon.proof.outside import Outside, require_anchors
@@ -57,7 +57,8 @@ async def check_filters(context: Context, filters: Filters) -> None:
         if context.sees_server(server):
             pinned = upstream.catalogue.by_profile.values()
             known |= {server, *(full_name(server, tool) for pins in pinned for tool in pins.pinned | pins.offer.tools)}
-    await asyncio.to_thread(refuse_misspelt, daemon.journal.store.path, filters, known, daemon.part(SearchIndex).shards)
+    rows = JournalRows(daemon.journal.store.path, daemon.part(SearchIndex).shards)
+    await asyncio.to_thread(refuse_misspelt, rows, filters, known)
 
 
 @operation(SHOW, scope="trail:read")

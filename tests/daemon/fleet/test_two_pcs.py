@@ -109,6 +109,19 @@ def test_search_lists_both_pcs_in_the_order_of_time(world):
     assert "failed" in world.ours.cli("search", *world.fleet, "--status", "faild", status=1).stderr
 
 
+@pytest.mark.parametrize(
+    ("option", "typed", "meant"),
+    [("--person", "Analyst", "ada"), ("--tool", "write_cell", "lab__write_cell"), ("--server", "LAB", "lab")],
+)
+def test_a_misspelt_filter_makes_no_empty_list_or_report(world, tmp_path, option, typed, meant):
+    for command in (["search"], ["export", "--out", tmp_path / "report.csv"]):
+        assert f"Did you mean `{meant}`?" in world.ours.cli(*command, *world.fleet, option, typed, status=1).stderr
+
+
+def test_a_name_that_differs_by_a_letter_may_be_real_and_finds_nothing(world):
+    assert world.ours.json("search", *world.fleet, "--person", "adam", "--tool", "lab__write_cells") == []
+
+
 def test_status_shows_differing_policies_and_silent_pcs(world):
     trails = world.ours.json("fleet", "status", world.fleet[1])
     assert sorted(each["policy_differs_in"] for each in trails) == [[], ["deny"]]
