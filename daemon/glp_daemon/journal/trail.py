@@ -5,6 +5,7 @@ with the outcomes that were written after the segment was closed. `main.bodies` 
 During an operation, the view `activity` has only the rows that its caller may see.
 """
 
+import resource
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -23,11 +24,12 @@ from glp_daemon.journal.files import StateFolder
 from glp_daemon.journal.words import add_word_functions
 from glp_migrations.runner import migrate
 from glp_schema.chain import decode_entry
-from glp_schema.errors import CannotCheck
+from glp_schema.errors import CannotCheck, GlpError
 from glp_schema.segments import SEGMENT_START, SegmentStart
 from glp_schema.shapes import UNDECODABLE
 
 SWITCH_SECONDS = 5
+FILES_PER_SEGMENT, OTHER_FILES = 3, 100
 # How the view `payloads` begins the note that stands in for a body which is not stored.
 STAND_INS = ('{"withheld":{"size":', '{"erased":{"size":')
 _ANSWERS = (
@@ -43,6 +45,12 @@ _ANSWERED_LATER = {
     "result": "iif(outcome.seq IS NULL, here.result, coalesce(payload_of(outcome.seq),"
     " nullif(json_object('error', outcome.error), '{\"error\":null}')))",
 }
+
+
+class TooFewFiles(GlpError):
+    """It is no `CannotCheck`, which callers take for a damaged segment."""
+
+    exit_code = CannotCheck.exit_code
 
 
 @dataclass
@@ -176,6 +184,7 @@ def read_start(database: apsw.Connection) -> SegmentStart | None:
 
 
 def _open_all(journal: Path, closed: dict[int, Path], skip_damaged: bool, cleanup: ExitStack) -> Trail:
+    _allow_files_for(len(closed) + 1)
     trail = Trail(Cipher(StateFolder(journal.parent).private))
     live = _open(max(closed, default=0) + 1, journal, None, trail, cleanup)
     breaks = {each.segment: each.cause for each in live.start.broken} if live.start else {}
@@ -186,6 +195,16 @@ def _open_all(journal: Path, closed: dict[int, Path], skip_damaged: bool, cleanu
                 trail.segments.append(_open(number, path, breaks.get(number), trail, cleanup))
     trail.segments.append(live)
     return trail
+
+
+def _allow_files_for(segments: int) -> None:
+    """All are open at once, and a shell's usual limit of 1,024 files ends at some 300 segments."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if (needed := FILES_PER_SEGMENT * segments + OTHER_FILES) > hard:
+        cause = f"Reading {segments} segments takes {needed} open files, and this process may have {hard}."
+        raise TooFewFiles(cause, "Have that limit raised; `ulimit -Hn` shows it.")
+    if 2 * needed > soft:  # some commands have two trails open
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(2 * needed, hard), hard))
 
 
 def _open(number: int, path: Path, broken: str | None, trail: Trail, cleanup: ExitStack) -> Segment:

@@ -93,12 +93,11 @@ class Keeper(Part):
             lines["Erasure"] = "erased bytes are still on disk, until every reader of the journal has let go"
         return {label: line for label, line in lines.items() if line}
 
-    async def studies_in(self, closed_segment: int) -> list[str]:
+    async def studies_in(self, closed_segments: set[int]) -> dict[int, list[str]]:
         """Read once, since a closed segment's entries never change."""
-        if closed_segment not in self._study_ids:
-            journal = self.daemon.journal.store.path
-            self._study_ids[closed_segment] = await asyncio.to_thread(study_ids, journal, closed_segment)
-        return self._study_ids[closed_segment]
+        if unread := closed_segments - self._study_ids.keys():
+            self._study_ids.update(await asyncio.to_thread(study_ids, self.daemon.journal.store.path, unread))
+        return self._study_ids
 
     @property
     def is_copying(self) -> bool:

@@ -65,10 +65,14 @@ def segment_rows(journal: Path) -> list[SegmentRow]:
         return rows
 
 
-def study_ids(journal: Path, number: int) -> list[str]:
-    """The studies that a segment's calls name. It reads the whole segment."""
+def study_ids(journal: Path, numbers: set[int]) -> dict[int, list[str]]:
+    """The studies that each segment's calls name. It reads those segments whole."""
+    found: dict[int, list[str]] = {number: [] for number in numbers}
     with open_trail(journal) as trail:
-        return [name for each in trail.segments if each.number == number for (name,) in each.rows(_STUDY_IDS)]
+        for each in trail.segments:
+            if each.number in numbers:
+                found[each.number] = [name for (name,) in each.rows(_STUDY_IDS)]
+    return found
 
 
 def judge(row: SegmentRow, all_studies: list[Study], config: RetentionConfig, held: list[str], today: date) -> None:

@@ -39,8 +39,9 @@ from glp_schema.segments import DISPOSAL_SUBJECT, Disposal
 async def retention(context: Context, params: Params) -> Retention:
     daemon, config = context.daemon, context.daemon.config.retention
     rows = await asyncio.to_thread(rules.segment_rows, daemon.journal.store.path)
+    named = await daemon.part(Keeper).studies_in({row.number for row in rows[:-1]})
     for row in rows[:-1]:
-        row.studies = await daemon.part(Keeper).studies_in(row.number)
+        row.studies = named[row.number]
     holds, studies = rules.holds(daemon), rules.studies(daemon)
     for row in rows:
         rules.judge(row, studies, config, holds, day_here(timestamp_now()))
