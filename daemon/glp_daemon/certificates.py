@@ -1,6 +1,7 @@
 """Files of certificates, and whom a TLS connection trusts."""
 
 import ssl
+from contextlib import suppress
 from pathlib import Path
 
 from cryptography import x509
@@ -22,6 +23,14 @@ def client_context(ca_file: str | None, key: str) -> ssl.SSLContext:
     else:
         trust(context, ca_file, key)
     return context
+
+
+def trust_stamp(ca_file: str | None) -> tuple[int, int] | None:
+    """Differs once the CAs that `client_context` would trust have been changed."""
+    with suppress(OSError):
+        status = Path(ca_file or ssl.get_default_verify_paths().cafile or "/etc/ssl/certs").stat()
+        return status.st_ino, status.st_ctime_ns
+    return None
 
 
 def trust(context: ssl.SSLContext, file: str, key: str) -> None:

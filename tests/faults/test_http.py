@@ -5,7 +5,7 @@ import json
 import random
 from contextlib import suppress
 from types import SimpleNamespace
-from unittest.mock import AsyncMock, patch
+from unittest.mock import AsyncMock
 from urllib.parse import unquote
 
 import pytest
@@ -139,5 +139,5 @@ def test_whatever_keys_a_provider_gives_and_whatever_a_token_claims_it_is_proved
         for name in ALGORITHMS
         for each in (key, {"kty": "RSA"}, {"kty": "EC"}, {})
     ]
-    with patch("glp_daemon.gateway.identity.provider_keys.client_context"), asyncio.Runner() as runner:
+    with asyncio.Runner() as runner:
         only_our_errors(lambda case: prove(*case), cases)

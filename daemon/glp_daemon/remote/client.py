@@ -9,7 +9,7 @@ import aiohttp
 from yarl import URL
 
 from glp_daemon.calls.call import NoAnswer, NotSent
-from glp_daemon.certificates import client_context
+from glp_daemon.certificates import client_context, trust_stamp
 from glp_schema import __version__
 from glp_schema.errors import GlpError
 from glp_schema.wire import MAX_RESULT_BYTES
@@ -60,6 +60,7 @@ class HttpsClient:
     def __init__(self, name: str, ca_file: str | None, timeout: float) -> None:
         self.name, self._ca_file, self._timeout = name, ca_file, timeout
         self._session: aiohttp.ClientSession | None = None
+        self._tls: tuple[object, ssl.SSLContext] | None = None
         self._waits: set[asyncio.Timeout] = set()
         self._end: str | None = None
 
@@ -69,9 +70,9 @@ class HttpsClient:
         """`url` goes out as it is. Raises `NotSent` or `NoAnswer`."""
         if self._end is not None:
             raise NotSent(f"The server {self.name} is being stopped or replaced. Nothing was sent.", "Try again.")
-        session, deadline = self._session or self._open_session(), _deadline(seconds)
+        tls, session, deadline = self._trusting(), self._session or self._open_session(), _deadline(seconds)
         sending = session.request(
-            method, URL(url, encoded=True), headers=headers, data=body or None, allow_redirects=False
+            method, URL(url, encoded=True), headers=headers, data=body or None, allow_redirects=False, ssl=tls
         )
         response = await self.wait(sending, deadline)
         if not 200 <= response.status < 600:
@@ -104,13 +105,19 @@ class HttpsClient:
         if self._session is not None:
             await self._session.close()
 
+    def _trusting(self) -> ssl.SSLContext:
+        """CAs are replaced while a daemon runs."""
+        stamp = trust_stamp(self._ca_file)
+        if self._tls is None or self._tls[0] != stamp:
+            try:
+                self._tls = stamp, tls_context(self.name, self._ca_file)
+            except GlpError as error:
+                raise NotSent(f"{error.cause} Nothing was sent.", error.remedy) from None
+        return self._tls[1]
+
     def _open_session(self) -> aiohttp.ClientSession:
-        try:
-            context = tls_context(self.name, self._ca_file)
-        except GlpError as error:
-            raise NotSent(f"{error.cause} Nothing was sent.", error.remedy) from None
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=context, limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS),
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS),
             timeout=aiohttp.ClientTimeout(connect=min(CONNECT_SECONDS, self._timeout / 2)),
             cookie_jar=aiohttp.DummyCookieJar(),  # one person's cookie must not go out with another's request
             headers=_OWN_HEADERS,

@@ -1,6 +1,7 @@
 """Access tokens of a real OpenID provider."""
 
 import re
+import shutil
 
 import jwt
 import pytest
@@ -92,7 +93,7 @@ def test_a_new_key_is_learnt_and_the_old_one_dropped(lab):
     assert echo(old).status_code == 401
 
 
-def test_a_provider_that_cannot_be_trusted_admits_nobody_and_other_tokens_go_on(lab):
+def test_a_provider_that_cannot_be_trusted_admits_nobody_until_its_ca_is_put_in_place_and_other_tokens_go_on(lab):
     provider = lab.listen["providers"]["company"]
     provider["ca_file"] = Authority(lab.folder, "another").file
     lab.reload()
@@ -100,6 +101,8 @@ def test_a_provider_that_cannot_be_trusted_admits_nobody_and_other_tokens_go_on(
         status, text = refusal(lab, token_of(lab))
         assert (status, "CERTIFICATE_VERIFY_FAILED" in text) == (503, True)
         assert echo(lab.https(lab.token("ben"))).status_code == 200
+        shutil.copy(lab.ca.file, provider["ca_file"])
+        assert echo(lab.https(token_of(lab))).status_code == 200
     finally:
         provider["ca_file"] = lab.ca.file
         lab.reload()

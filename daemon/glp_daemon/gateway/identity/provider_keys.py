@@ -36,8 +36,7 @@ class ProviderKeys:
     """They are fetched from the configured issuer, never from where a token points."""
 
     def __init__(self, name: str, config: ProviderConfig) -> None:
-        self._name, self._issuer = name, config.issuer
-        self._tls = client_context(config.ca_file, f"listen.providers.{name}.ca_file")
+        self._name, self._issuer, self._ca_file = name, config.issuer, config.ca_file
         self._keys: list[dict[str, Any]] = []
         self.version = 0
         self._fetched = self._tried = -math.inf
@@ -73,13 +72,15 @@ class ProviderKeys:
     async def _fetch(self) -> None:
         await asyncio.sleep(max(0, self._tried + BETWEEN_FETCHES_SECONDS - uptime()))
         try:
-            async with asyncio.timeout(FETCH_SECONDS), httpx2.AsyncClient(verify=self._tls) as client:
+            # Read each time, since CAs are replaced while a daemon runs.
+            tls = await asyncio.to_thread(client_context, self._ca_file, f"listen.providers.{self._name}.ca_file")
+            async with asyncio.timeout(FETCH_SECONDS), httpx2.AsyncClient(verify=tls) as client:
                 document = await _get(client, f"{self._issuer.rstrip('/')}/.well-known/openid-configuration")
                 discovery = msgspec.json.decode(document, type=_Discovery)
                 if discovery.issuer != self._issuer or not discovery.jwks_uri.startswith("https://"):
                     raise ValueError("its discovery document names another issuer, or keys that are not on HTTPS")
                 keys = msgspec.json.decode(await _get(client, discovery.jwks_uri), type=_KeySet).keys
-        except (httpx2.HTTPError, httpx2.InvalidURL, OSError, *UNDECODABLE) as error:
+        except (GlpError, httpx2.HTTPError, httpx2.InvalidURL, OSError, *UNDECODABLE) as error:
             self._problem = str(error)[:200] or type(error).__name__
             log.warning("cannot fetch an identity provider's keys", provider=self._name, cause=self._problem)
         else:
