@@ -10,6 +10,7 @@ from glp_daemon.fleet.dsn import replica_secrets
 from glp_daemon.named_files import find_command
 from glp_daemon.plugins.configured import check_plugins
 from glp_daemon.remote import check_remote_files
+from glp_daemon.renames import restricting_globs
 from glp_schema.config import Config
 from glp_schema.errors import GlpError, suggest
 
@@ -38,11 +39,12 @@ def check_config(path: Path) -> list[str]:
 def _notes(config: Config) -> Iterator[str]:
     if config.upstreams and not (config.policy.allow or config.policy.http_allow):
         yield 'policy.allow is empty, so every call is denied. Add globs such as "SERVER__*".'
-    for key in ("allow", "deny", "read_tools", "write_tools"):
-        for glob in getattr(config.policy, key):
+    permitting = ("policy.allow", config.policy.allow), ("policy.read_tools", config.policy.read_tools)
+    for key, globs in (*permitting, *restricting_globs(config, config.policy)):
+        for glob in globs:
             server, separator, _ = glob.partition("__")
             if separator and not fnmatch.filter(config.upstreams, server):
-                yield f"policy.{key}: `{glob}` names no upstream. {suggest(server, config.upstreams)}"
+                yield f"{key}: `{glob}` names no upstream. {suggest(server, config.upstreams)}"
     for name, upstream in config.upstreams.items():
         if upstream.url is None and not find_command(upstream.command, upstream.cwd, upstream.env.get("PATH")):
             yield f"upstreams.{name}.command: `{upstream.command}` was not found. Install it, or give its full path."

@@ -12,6 +12,7 @@ from glp_daemon.config_file import inline_secrets
 from glp_daemon.fleet.dsn import without_secrets
 from glp_daemon.journal.recorder import Keep, Recorder
 from glp_daemon.journal.redaction import Redactor
+from glp_daemon.renames import refuse_lost_rules
 from glp_daemon.settings import Settings, on_top_of
 from glp_schema.config import UpstreamConfig
 from glp_schema.control.service import Change
@@ -47,6 +48,7 @@ class Revision:
             self.unsigned = []
         self._amendments = load_amendments(recorder.journal.store)
         self.policy, self._standing = on_top_of(settings.config.policy, self._last["policy"], self._amendments)
+        refuse_lost_rules(self._last, self._snapshot, settings.config, self.policy)
 
     def only_narrows(self) -> bool:
         """True if it does no more than take away principals, roles and allow rules, and add deny rules."""
