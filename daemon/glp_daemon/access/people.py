@@ -50,6 +50,14 @@ class People:
                     "Give each person an account of their own, or list this one under `accounts` in [login].",
                 )
             self._actors[uid] = self.actors(principal_id, PEER_CREDENTIALS, uid)
+        self._account_names = {uid: name for uid in self._actors if (name := account_name(uid)) != str(uid)}
+
+    def refuse_successor(self, uid: int) -> None:
+        """A new account often gets the uid of the last one deleted. No name at all may be a directory's outage."""
+        if (known := self._account_names.get(uid)) and (name := account_name(uid)) not in (known, str(uid)):
+            cause = f"The uid {uid} was {known}'s when the config was loaded, and now belongs to {name}."
+            stranger = Actor("unknown", name, "none", PEER_CREDENTIALS, uid)
+            raise NotAdmitted(stranger, "identity:unknown", cause, "Ask the lab's IT person to correct the config.")
 
     def actors(self, principal_id: str, proof: str, uid: int | None) -> dict[str, Actor]:
         """A principal in each of their roles, least privileged first."""
@@ -96,7 +104,7 @@ def account_uid(account: str | int, key: str) -> int:
     try:
         return pwd.getpwnam(account).pw_uid
     except (KeyError, ValueError):
-        remedy = "Create it, correct the name, or give a uid as a number without quotes."
+        remedy = "Create it, correct the name, or give a uid as a number without quotes. Remove a person who has left."
         raise GlpError(f"{key}: this machine has no account `{account}`.", remedy) from None
 
 

@@ -1,4 +1,4 @@
-"""The daemon's checks of the trail, the disk and the clock."""
+"""The daemon's checks of the trail, the disk, the clock and the accounts."""
 
 import asyncio
 import shutil
@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from glp_daemon.access.people import People
 from glp_daemon.background import spawn
 from glp_daemon.checks import machine
 from glp_daemon.command import run_command
@@ -67,6 +68,7 @@ class Checks(Part):
         while True:
             await asyncio.sleep(self.daemon.config.checks.every_seconds)
             await self._look()
+            await self._look_at_accounts()
 
     async def _look(self) -> None:
         time.tzset()  # or entries would keep the old offset, once the PC is given another zone or new rules for it
@@ -83,6 +85,14 @@ class Checks(Part):
         wal = Path(f"{journal}-wal").stat().st_size / MEGABYTE
         text = f"The journal's WAL has grown to {wal:.0f} MB. Close any sqlite3 or viewer that holds the journal open."
         self._alert_if(wal > config.max_wal_megabytes, "wal", text)
+
+    async def _look_at_accounts(self) -> None:
+        config = self.daemon.config
+        try:
+            await asyncio.to_thread(People, config.principals, config.login.accounts)
+            self.daemon.alerts.clear("accounts")
+        except GlpError as error:
+            self.daemon.alerts.alert("accounts", f"An account has changed, so the next start will fail. {error}")
 
     def _look_for_step(self) -> None:
         before, self._boot_moment = self._boot_moment, machine.boot_moment()

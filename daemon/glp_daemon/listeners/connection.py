@@ -64,6 +64,7 @@ class Connection(LineReader):
         _, self._uid, _ = struct.unpack("iII", credentials)
         self._hello_timer = asyncio.get_running_loop().call_later(HELLO_SECONDS, self.transport.abort)
         try:
+            self._daemon.people.refuse_successor(self._uid)
             self._identify(None, MANAGE_SIGNERS)
         except NotAdmitted as refusal:  # nothing of a stranger's is read
             self._turn_away(refusal, refusal.actor, b"0")

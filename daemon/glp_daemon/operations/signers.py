@@ -151,7 +151,8 @@ def _confirmer(context: Context, key: SignerKey, others: int) -> str:
     is_root = actor.uid == 0 or (daemon.config.profile == "personal" and actor.uid == os.geteuid())
     if is_root and not (can_sign and actor.id not in key.confirmers):
         if not root_may_confirm(others):
-            raise Refusal("signer:root", "Root confirms only while there are no two other signers.", "Ask a signer.")
+            remedy = "Ask a signer. Whoever has left or lost their password counts until `glp-audit signer revoke`."
+            raise Refusal("signer:root", "Root confirms only while there are no two other signers.", remedy)
         confirmer = ROOT
     elif (confirmer := actor.id) == key.signer:
         raise Refusal(
