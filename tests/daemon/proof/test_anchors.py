@@ -2,6 +2,7 @@
 
 import base64
 import json
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -52,7 +53,9 @@ def story():
             )
             return lab.cli("verify", journal, "--anchors", "--config", file, status=status)
 
-        yield SimpleNamespace(lab=lab, live=live, honest=honest, entries=entries, owner=owner, verify=verify)
+        yield SimpleNamespace(
+            lab=lab, live=live, honest=honest, entries=entries, owner=owner, verify=verify, roots=authority["ca_file"]
+        )
 
 
 def test_the_daemon_compares_the_live_trail_with_its_anchors(story):
@@ -86,6 +89,12 @@ def test_a_trail_stamped_later_than_the_limit_or_by_another_authority_fails(stor
     assert "first stamped it" in story.verify(story.honest, "timestamp", 1, max_delay_days=1e-9).stdout
     other = str(services.make_authority(tmp_path / "other"))
     assert "another authority" in story.verify(story.honest, "timestamp", 1, ca_file=other).stdout
+
+
+def test_old_stamps_verify_while_the_old_root_stands_beside_a_new_one(story, tmp_path):
+    roots = services.make_authority(tmp_path / "new"), Path(story.roots)
+    (both := tmp_path / "both.pem").write_text("".join(each.read_text() for each in roots))
+    story.verify(story.honest, "timestamp", 0, ca_file=str(both))
 
 
 def test_openssl_accepts_a_stored_token_and_a_cut_or_misplaced_one_fails(story):
