@@ -39,6 +39,9 @@ LOST = (
     "The glp-audit daemon stopped while this request was open, so its outcome is unknown. "
     "It may have taken effect and was not sent again. Check before you repeat it."
 )
+UNFINISHED = (
+    "The server had the call before it asked for input, so it may have taken effect. Check before you repeat it."
+)
 
 # The daemon writes every response this way, so that a large one need not be parsed.
 _RESPONSE = re.compile(rb'\{"jsonrpc":"2.0","id":("(?:[^"\\]|\\.)*"|[^,"]+),"(result|error)":')
@@ -78,7 +81,7 @@ class Shim:
         try:
             self._send(self._daemon or self._connect(patiently=bool(requests)), line, requests)
         except Unreachable as error:
-            self._answer_unsent(requests, error)
+            self._answer_unsent(requests, error, is_repeat=b'"requestState"' in line or b'"inputResponses"' in line)
 
     def _pass_oversized(self, start: bytes, host: BinaryIO) -> None:
         """The daemon refuses and records it. It passes in pieces, so that it costs no more memory here."""
@@ -103,9 +106,10 @@ class Shim:
         except OSError:
             pass  # the reader answers what is open
 
-    def _answer_unsent(self, requests: Requests, cause: Unreachable) -> None:
+    def _answer_unsent(self, requests: Requests, cause: Unreachable, *, is_repeat: bool = False) -> None:
+        code, meaning = (wire.OUTCOME_UNKNOWN, UNFINISHED) if is_repeat else (wire.NOT_SENT, "Nothing was sent.")
         for request_id in requests:
-            self._answer(request_id, wire.NOT_SENT, f"{cause} Nothing was sent.")
+            self._answer(request_id, code, f"{cause} {meaning}")
 
     def _requests_in(self, line: bytes) -> Requests:
         try:

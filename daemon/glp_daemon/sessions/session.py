@@ -37,7 +37,7 @@ from glp_daemon.protocol.revisions import (
 from glp_daemon.sessions.exchange import Exchange, Reply
 from glp_daemon.sessions.methods import handler_for, hear_notification
 from glp_daemon.sessions.questions import Questions
-from glp_daemon.sessions.refusals import answer_for, record_refusal
+from glp_daemon.sessions.refusals import answer_for, of_the_whole_call, record_refusal
 from glp_daemon.sessions.routes import Routes
 from glp_daemon.sessions.seats import Seats
 from glp_daemon.sessions.subscriptions import Subscriptions
@@ -138,8 +138,6 @@ class Session:
     def _exchange(self, message: Message, size: int, reply: Reply) -> Exchange:
         if message.id in self.exchanges:
             raise Invalid(INVALID_REQUEST, "A request with this id is still open.", "Give each request its own id.")
-        if self.daemon.is_stopping:
-            raise NotSent("The glp-audit daemon is stopping. Nothing was done.", "Try again in a moment.")
         if message.method in _JUDGED_METHODS:
             refuse_lookalike_keys(message.params)
         actor, meta = self.identify(), table(message.params.get("_meta"))
@@ -174,6 +172,8 @@ class Session:
         assert exchange.id is not None
         if exchange.client.is_modern and self.questions.parking.takes_up(exchange):
             return
+        if self.daemon.is_stopping:  # the input for an open call is still taken, above
+            raise NotSent("The glp-audit daemon is stopping. Nothing was done.", "Try again in a moment.")
         self.exchanges[exchange.id] = exchange
         self.workload.add(exchange)
 
@@ -198,11 +198,12 @@ class Session:
         """Refuses a message that never became an exchange. `sent` is its tree, or its bytes if it has none."""
 
         async def record_then_answer() -> None:
+            params = table(table(sent).get("params"))
             if isinstance(sent, bytes):
                 await record_refusal(self, error, None, sent)
             else:
-                await record_refusal(self, error, text(sent.get("method")), table(sent.get("params")))
-            reply(response_line(answered_id or b"null", rpc_error(error)))
+                await record_refusal(self, error, text(sent.get("method")), params)
+            reply(response_line(answered_id or b"null", rpc_error(of_the_whole_call(error, params))))
 
         # Under the id of an open request, the host would take this for that one's answer and think nothing was done.
         answered_id = None if request_id in self.exchanges else request_id
