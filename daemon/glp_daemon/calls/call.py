@@ -1,6 +1,7 @@
 """A call on its way through the daemon, and the ways in which it can end."""
 
 import asyncio
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, Protocol
@@ -104,6 +105,9 @@ class Target(Protocol):
 
     async def hold(self, until: "asyncio.Future[Any]", seconds: float, message: str) -> None:
         """Keeps the caller waiting, with signs of life, for up to `seconds`. Raises `NotSent` if it gives up."""
+
+    def staying(self) -> AbstractContextManager[None]:
+        """Meanwhile this target and those beside it keep to the server that was reached, whatever a reload does."""
 
     def beside(self, server: str) -> "Target":
         """A target for a call that the daemon makes on the same caller's behalf, and whose answer it keeps."""

@@ -6,7 +6,7 @@ before `end` has put the outcome there.
 
 import time
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
 from glp_daemon.access.policy import Policy
@@ -149,8 +149,9 @@ class CallPath:
     async def _run_guarded(self, call: Call, target: Target) -> Answer:
         """A write that needs approval, or whose upstream has old values read. After each wait it is decided anew."""
         request = await self.gate.wait_for_approval(call, target) if call.needs_approval else None
-        async with self.turn(call):
+        async with self.turn(call), AsyncExitStack() as held:
             await self._decide(call, target)
+            held.enter_context(target.staying())  # a value read from another server is not the one that was written
             self.gate.check(call, request)
             mapping, old = self.policy.value_reads.get(call.name), await self.old_value(call, target)
             await self._decide(call, target)

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 from glp_daemon.access.http_rules import is_reading
@@ -103,6 +104,9 @@ class Passage:
             self._stop_if_gone()
             await asyncio.wait([until], timeout=min(left, POLL_SECONDS))
         self._request.caller()  # the wait may have outlasted the credential
+
+    def staying(self) -> nullcontext[None]:
+        return nullcontext()
 
     def beside(self, server: str) -> "Passage":
         return self

@@ -1,6 +1,8 @@
 """An upstream MCP server as the target of one call."""
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -32,6 +34,7 @@ class Relay:
     link: Link
     call: Call
     _offer: Offer
+    _stays_at: Slot | None = None
 
     def __init__(self, exchange: Exchange, server: str) -> None:
         self.exchange, self._server = exchange, server
@@ -81,7 +84,7 @@ class Relay:
             _refuse_roots(table(call.params["inputResponses"]))
 
     def seat(self) -> Slot:
-        return self._session.seats.slot(self._server, self.exchange.client)
+        return self._stays_at or self._session.seats.slot(self._server, self.exchange.client)
 
     async def forward(self, call: Call) -> Outcome:
         if not self.slot.still_offers(self._offer):
@@ -117,8 +120,20 @@ class Relay:
             await asyncio.wait([until], timeout=min(left, POLL_SECONDS))
         self._stop_if_cancelled()
 
+    @contextmanager
+    def staying(self) -> Iterator[None]:
+        self._stays_at, link = self.slot, self.link
+        link.holds += 1
+        try:
+            yield
+        finally:
+            link.holds -= 1
+            self._stays_at = None
+
     def beside(self, server: str) -> "Relay":
-        return Relay(replace(self.exchange, id=None, meta={}, is_cancelled=False, on_cancel=None), server)
+        relay = Relay(replace(self.exchange, id=None, meta={}, is_cancelled=False, on_cancel=None), server)
+        relay._stays_at = self._stays_at
+        return relay
 
     async def send(self, params: JsonObject) -> Answer:
         exchange, link, relays = self.exchange, self.link, self._session.seats.relays
