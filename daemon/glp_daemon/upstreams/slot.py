@@ -46,6 +46,7 @@ class Slot:
         self.owes_tools = False  # a host was given a list without this upstream's tools
         self._crashes = Backoff()
         self._work: asyncio.Task[GlpError | None] | None = None
+        self._has_work_begun = False
         self._greeting: Greeting | None = None
         self._list_changed = False
         self._idle = IdleWatch(upstream.config.idle_timeout, lambda: bool(self.standing.subscribers or self._work))
@@ -110,7 +111,7 @@ class Slot:
             self._timer.cancel()
         if self.link is not None:
             self.link.close("The host went away before the server answered.")
-        elif self._work is not None:
+        elif self._work is not None and self._has_work_begun:  # else it would end with no answer for those who wait
             self._work.cancel()
 
     def hear_list_change(self, link: Link) -> None:
@@ -137,6 +138,7 @@ class Slot:
             self._restart_if_awaited()
 
     async def _prepare(self) -> GlpError | None:
+        self._has_work_begun = True
         try:
             await self._compare_tools(self.link or await self._start())
         except asyncio.CancelledError:
@@ -146,7 +148,7 @@ class Slot:
             self._restart_if_awaited()
             return error
         finally:
-            self._work = None
+            self._work, self._has_work_begun = None, False
         if self._list_changed:
             self._prepare_later(RETRY_SECONDS)
         return None
