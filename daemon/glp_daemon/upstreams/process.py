@@ -91,10 +91,12 @@ class UpstreamProcess:
     ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         loop = asyncio.get_running_loop()
         with ExitStack() as their_ends:
-            stdin, stdout, stderr = (_pipe(mode, their_ends, cleanup) for mode in ("wb", "rb", "rb"))
+            stdin = _pipe("wb", their_ends)
             self.stdin, _ = await loop.connect_write_pipe(asyncio.Protocol, stdin.ours)
             cleanup.callback(self.stdin.abort)
+            stdout = _pipe("rb", their_ends)
             cleanup.callback((await loop.connect_read_pipe(lambda: reader, stdout.ours))[0].close)
+            stderr = _pipe("rb", their_ends)
             cleanup.callback((await loop.connect_read_pipe(lambda: self._stderr, stderr.ours))[0].close)
             launcher = _reach_launcher(launcher_socket, cleanup)
             socket.send_fds(launcher, [request[:1]], [stdin.theirs, stdout.theirs, stderr.theirs])
@@ -116,12 +118,16 @@ class _Pipe(NamedTuple):
     theirs: int
 
 
-def _pipe(our_mode: str, their_ends: ExitStack, cleanup: AsyncExitStack) -> _Pipe:
+def _pipe(our_mode: str, their_ends: ExitStack) -> _Pipe:
+    """Our end is to be given to uvloop at once, which closes the descriptor and then the file object as well.
+
+    So the object must not own it: by then a thread may have been given that number for another file.
+    """
     readable, writable = os.pipe()
     os.fchmod(readable, 0o666)  # or an upstream under another account could not open /dev/stderr and its kin
     ours, theirs = (readable, writable) if our_mode == "rb" else (writable, readable)
     their_ends.callback(os.close, theirs)
-    return _Pipe(cleanup.enter_context(os.fdopen(ours, our_mode, buffering=0)), theirs)
+    return _Pipe(os.fdopen(ours, our_mode, buffering=0, closefd=False), theirs)
 
 
 def _reach_launcher(launcher_socket: str | None, cleanup: AsyncExitStack) -> socket.socket:

@@ -7,6 +7,7 @@ from glp_daemon.upstreams.backoff import Backoff
 from glp_schema.wire import OUTCOME_UNKNOWN
 from tests.daemon.upstreams.puppet import REASON, last_row, said, upstream_status
 from tests.support.host import succeeded, text_of
+from tests.support.programs import need
 from tests.support.timers import HELD_SECONDS, HOLDING, run_out
 from tests.support.waiting import wait_for
 
@@ -120,3 +121,19 @@ def test_a_host_that_leaves_during_a_comparison_is_no_failure_of_the_upstream(la
     host.close()
     up.wait_until_ended()
     assert upstream_status(lab, "up")["problem"] is None
+
+
+def test_no_descriptor_is_closed_twice_or_left_open_when_a_process_ends(lab):
+    """By the second close, the number may be that of a journal's file or of another host's connection."""
+    lab.start(prefix=[need("strace"), "-D", "-o", trace := lab.folder / "trace", "-e", "trace=close"])
+    host, descriptors = lab.host(), Path(f"/proc/{lab.daemon.pid}/fd")
+
+    def pipes():
+        return sum(each.is_fifo() for each in descriptors.iterdir())
+
+    assert succeeded(host.call("lab__echo"))
+    with_process, before = pipes(), len(trace.read_text())
+    host.close()
+    wait_for(lambda: pipes() <= with_process - 3)
+    lab.stop()
+    assert "EBADF" not in trace.read_text()[before:]
