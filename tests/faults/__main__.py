@@ -6,6 +6,7 @@ The files are named `check_*.py`, so a plain pytest run passes them over. `-k` c
     -k segment_close    one scene; scenes.py has them all
     -k power            the power cuts
     -k life             a lab's work in random orders, with kills and restores
+    -k traffic          calls, cancels, crashes and reloads at once, in random orders
     -k fuzz             the parsers' tests, with other seeds and many more inputs
     -k limits           the limits that are too costly for `make test`
 """
