@@ -1,6 +1,7 @@
 """Applies `[bodies]`: the mode of a call's payloads, and the values that its redaction paths mask."""
 
 import json
+import re
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, get_args
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 import msgspec
 
 from glp_daemon.access.globs import WideGlobs
-from glp_daemon.protocol.exact_json import encode, parse, table, tables
+from glp_daemon.protocol.exact_json import encode, parse, table
 from glp_schema.config.bodies import BodiesConfig, BodyMode, ToolBodies
 from glp_schema.credentials import MASK
 from glp_schema.shapes import UNDECODABLE
@@ -19,7 +20,8 @@ if TYPE_CHECKING:
 _LEAST_STRICT_FIRST = get_args(BodyMode)
 # JSON inside a text block may hold NaN, as Python servers write it.
 _RAW: Any = msgspec.Raw
-_parse_text = json.JSONDecoder(parse_int=_RAW, parse_float=_RAW, parse_constant=_RAW).decode
+_parse_text = json.JSONDecoder(parse_int=_RAW, parse_float=_RAW, parse_constant=_RAW).raw_decode
+_JSON_START = re.compile(r"[\s\ufeff]*+(?=[{[])")
 
 
 class Treatment(NamedTuple):
@@ -62,16 +64,31 @@ def mask_paths(payload: bytes, paths: frozenset[str]) -> bytes | None:
 
     queries = [_compiled(path) for path in paths]
     try:
-        # Each place where a tool's data stands is a root: servers often give the same data twice.
         holder = {"payload": parse(payload, unique_keys=True)}
-        tree = table(holder["payload"])
-        masked = sum(_mask(tree, key, queries) for key in ("arguments", "structuredContent", "data"))
-        for block in tables(tree.get("content")) + tables(tree.get("contents")):
-            masked += _mask_json_text(block, queries) + _mask_json_text(table(block.get("resource")), queries)
+        masked = _mask_within(holder, queries) + _mask(table(holder["payload"]), "data", queries)
         masked += _mask(holder, "payload", queries)
         return encode(holder["payload"]) if masked else payload
     except (JSONPathError, *UNDECODABLE):
         return None
+
+
+def _mask_within(tree: Any, queries: list["JSONPathQuery"]) -> int:
+    """Each place where a tool's data stands is a root, and so is JSON in text: servers often give data twice."""
+    masked = 0
+    for key, value in list(tree.items() if isinstance(tree, dict) else enumerate(tree)):
+        if isinstance(value, dict | list):
+            masked += _mask_within(value, queries)
+            if _holds_data(table(tree), key):
+                masked += _mask(tree, str(key), queries)
+        elif isinstance(value, str) and _JSON_START.match(value):
+            masked += _mask_json_text(tree, key, queries)
+    return masked
+
+
+def _holds_data(holder: dict[str, Any], key: object) -> bool:
+    is_elicited = key == "content" and "action" in holder
+    is_a_models_call = key == "input" and holder.get("type") == "tool_use"
+    return key in ("arguments", "structuredContent") or is_elicited or is_a_models_call
 
 
 def _mask(holder: dict[str, Any], key: str, queries: list["JSONPathQuery"]) -> int:
@@ -89,16 +106,19 @@ def _mask(holder: dict[str, Any], key: str, queries: list["JSONPathQuery"]) -> i
     return len(found)
 
 
-def _mask_json_text(block: dict[str, Any], queries: list["JSONPathQuery"]) -> int:
-    text = block.get("text")
-    if not (isinstance(text, str) and text.lstrip().startswith(("{", "["))):
-        return 0
-    try:
-        holder = {"text": _parse_text(text)}
-    except ValueError:
-        return 0
-    if masked := _mask(holder, "text", queries):
-        block["text"] = encode(holder["text"]).decode()
+def _mask_json_text(holder: Any, key: str | int, queries: list["JSONPathQuery"]) -> int:
+    """The text may hold several documents, as JSON lines do."""
+    text, pieces, done, position, masked = holder[key], [], 0, 0, 0
+    while start := _JSON_START.match(text, position):
+        try:
+            document, position = _parse_text(text, start.end())
+        except UNDECODABLE:
+            break
+        inner = {"text": document}
+        if found := _mask_within(inner, queries) + _mask(inner, "text", queries):
+            pieces += [text[done : start.end()], encode(inner["text"]).decode()]
+            done, masked = position, masked + found
+    holder[key] = "".join([*pieces, text[done:]])
     return masked
 
 

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from enum import Enum, auto
 
 from glp_daemon.journal.bodies import BodyRules, Treatment, mask_paths
-from glp_daemon.journal.redaction import Redactor
+from glp_daemon.journal.redaction import Redactor, without_uri_credentials
 from glp_daemon.journal.writer import Journal, StoredBody
 from glp_daemon.protocol.canonical import canonical
 from glp_daemon.protocol.exact_json import parse, table
@@ -136,10 +136,12 @@ class Recorder:
             entry.method = mask(entry.method)
         if entry.tool:
             entry.tool = mask(entry.tool)
+            if ":" in entry.tool:  # a resource is named by its URI
+                entry.tool = without_uri_credentials(entry.tool)
         if entry.reason:
             entry.reason = mask(entry.reason)
         if entry.error:
-            entry.error = mask(entry.error)
+            entry.error = without_uri_credentials(mask(entry.error))
 
     def _append(self, entry: Entry, body: StoredBody | None, then: Entry | None) -> Awaitable[int]:
         written = self.journal.append(entry, body)

@@ -4,6 +4,7 @@ import heapq
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from glp_daemon.spellings import in_text
 from glp_schema.credentials import CREDENTIAL_HINTS, MASK, is_credential_field
@@ -12,14 +13,21 @@ from glp_schema.credentials import CREDENTIAL_HINTS, MASK, is_credential_field
 MIN_SECRET_LENGTH = 4
 # A large payload is searched in a thread, which can let go of the interpreter only between two slices.
 SLICE_BYTES = 128 * 1024
+# How often JSON may have been put into a string of other JSON.
+MAX_TEXT_LEVELS = 8
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
 _TOKEN = re.compile(rf"(?P<string>{_STRING})(?P<colon>\s*+:\s*+)?")
 _TOKEN_OR_NUMBER = re.compile(rf"{_TOKEN.pattern}|-?\d[\d.eE+-]*+")
-_QUOTED_FIELD = re.compile(rf'(?P<start>"(?P<name>[\w .-]{{1,64}})"\s*+:\s*+){_STRING}')
-_PIECE = re.compile(rf"{_STRING}|(?P<opens>[\[{{])|(?P<closes>[\]}}])|[\w.+-]++")
+# Text may be cut short. A string that had to end would be tried again from each quote in it.
+_OPEN_STRING = re.compile(rf"{_STRING}?")
+_QUOTED_NAME = re.compile(r'"(?P<name>[^"\\\n]{1,256}+)"\s*+:\s*+(?=["\[{]|-?\d)')
+_PIECE = re.compile(rf"{_STRING}?|(?P<opens>[\[{{])|(?P<closes>[\]}}])|[\w.+-]++")
+_URI_MEMBER = "uri"
+_URI_PASSWORD = re.compile(r"(://[^/:@\s]*+:)[^/@\s]++@(?!sha\d+:)")  # not an image's `name:tag@sha256:`
+_QUERY_FIELD = re.compile(r"(?<=[?&])([^=?&#\s]++)=[^&#\s]++")
 # `\u00` can spell any letter of a name.
-_HINTS = (*(hint.encode() for hint in CREDENTIAL_HINTS), b"\\u00")
+_HINTS = (*(hint.encode() for hint in CREDENTIAL_HINTS), b"\\u00", f'{_URI_MEMBER}"'.encode())
 _LONGEST_HINT = max(map(len, _HINTS))
 # The daemon keeps only hashes of its own bearer tokens, so it knows them by their form, even when cut short.
 _OWN_TOKEN = re.compile(r"(glp_[0-9a-f]{12}_)[0-9a-f]{16,64}")
@@ -76,12 +84,23 @@ class Redactor:
             value = json.loads(spelt) if "\\" in spelt else spelt.strip('"')
             masked = self.text(value)
             if fields and '"' in masked:  # servers often return JSON as text
-                masked = _QUOTED_FIELD.sub(_mask_quoted_field, masked)
+                masked = _without_quoted_fields(masked)
             if masked != value:
                 yield token.start(), token.start() + len(spelt), masked
             if fields and token["colon"] and is_credential_field(value) and text[position] not in "tfn":
                 start, position = position, _end_of_value(text, position)
                 yield start, position, MASK
+            elif fields and token["colon"] and value == _URI_MEMBER and text[position] == '"':
+                end = _end_of_value(text, position)
+                if (masked := without_uri_credentials(uri := json.loads(text[position:end]))) != uri:
+                    start, position = position, end
+                    yield start, position, self.text(masked)
+
+
+def without_uri_credentials(text: str) -> str:
+    """Masks the password of each URI, and the credential-named fields of its query."""
+    text = _URI_PASSWORD.sub(rf"\1{MASK}@", text)
+    return _QUERY_FIELD.sub(lambda field: f"{field[1]}={MASK}" if is_credential_field(field[1]) else field[0], text)
 
 
 class _Skipper:
@@ -125,5 +144,22 @@ def _end_of_value(text: str, start: int) -> int:
     return len(text)
 
 
-def _mask_quoted_field(field: re.Match[str]) -> str:
-    return f'{field["start"]}"{MASK}"' if is_credential_field(field["name"]) else field[0]
+def _without_quoted_fields(text: str, levels: int = MAX_TEXT_LEVELS) -> str:
+    """For JSON that stands anywhere in a text, whole or in part."""
+
+    def opened(string: re.Match[str]) -> str:
+        with suppress(ValueError):
+            if '\\"' in string[0]:
+                inner = json.loads(string[0])
+                if (masked := _without_quoted_fields(inner, levels - 1)) != inner:
+                    return json.dumps(masked, ensure_ascii=False)
+        return string[0]
+
+    pieces, done, position = [], 0, 0
+    while field := _QUOTED_NAME.search(text, position):
+        position = field.end()
+        if is_credential_field(field["name"]):
+            pieces += [text[done:position], f'"{MASK}"']
+            done = position = _end_of_value(text, position)
+    text = "".join([*pieces, text[done:]])
+    return _OPEN_STRING.sub(opened, text) if levels > 1 and '\\"' in text else text

@@ -48,6 +48,7 @@ class Context:
     progress: Callable[[object], Awaitable[None]] | None = None
     is_following: bool = False  # it holds nothing between two sends, so its caller may pause for any time
     detail: dict[str, Any] = field(default_factory=dict)  # facts about the result, for the entry
+    tools: tuple[str, ...] = ()  # those whose data the parameters hold, for `[bodies]`
     # Set by the dispatcher.
     method: str = ""
     record_class: RecordClass = "access"
@@ -95,7 +96,7 @@ class Context:
 
     async def record(self, **fields: Any) -> int:
         """Records this run with its parameters."""
-        return await self.daemon.recorder.record(self.entry(**fields), self.params, Keep.REDACTED_IF_SMALL)
+        return await self.daemon.recorder.record(self.entry(**fields), self.params, Keep.REDACTED_IF_SMALL, self.tools)
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from glp_schema.errors import GlpError, suggest
 async def explain(context: Context, params: ExplainParams) -> Explanation:
     config, hints = context.daemon.config, _pinned_hints(context)
     name = next((full for full in hints if short_name(full, config.max_tool_name_length) == params.tool), params.tool)
+    context.tools = () if params.arguments is None else (name,)
     person, role = _caller(context, params.principal_id)
     judge = Judge(config.policy)
     server, own_name = split_name(name)

@@ -32,6 +32,30 @@ def test_a_path_masks_the_structured_result_and_its_copy_as_text():
     assert masked(result, "$.donor.name").count(b"***") == 3
 
 
+@pytest.mark.parametrize(
+    "around",
+    [
+        lambda data: {"structuredContent": {"content": json.dumps(data)}},  # as server-filesystem repeats a file
+        lambda data: {"arguments": {"content": "\ufeff" + json.dumps(data)}},
+        lambda data: {"arguments": {"content": f"{json.dumps(data)}\n" * 2}},
+        lambda data: {"content": [{"text": json.dumps({"body": json.dumps(data)})}]},
+        lambda data: {"messages": [{"content": {"text": json.dumps(data)}}]},
+        lambda data: {"inputResponses": {"who": {"action": "accept", "content": data}}},
+        lambda data: {"result": {"structuredContent": data}},  # a task's
+        lambda data: {"data": {"tool_calls": [{"arguments": data}], "content": [{"type": "tool_use", "input": data}]}},
+    ],
+)
+def test_a_path_masks_wherever_a_tools_data_stands(around):
+    payload = json.dumps(around({"donor": "Ida", "other": {"donor": "Bo"}})).encode()
+    kept = masked(payload, "$.donor")
+    assert (kept.count(b"***"), kept.count(b"Bo"), kept.count(b"Ida")) == (payload.count(b"Ida"),) * 2 + (0,)
+
+
+def test_a_path_leaves_text_without_a_match_as_it_is():
+    payload = json.dumps({"arguments": {"donor": "Ida", "notes": ['{ "ph": 1.10 }\n', "[1] Smith", "[" * 5000]}})
+    assert json.loads(masked(payload.encode(), "$.donor")) == json.loads(payload.replace("Ida", "***"))
+
+
 @pytest.mark.parametrize("payload", [b'{"a":' * 150 + b'{"name":1}' + b"}" * 150, b'{"a":{"name":1},"a":2}'])
 def test_a_payload_that_a_path_cannot_be_followed_through_is_withheld(payload):
     assert masked(payload, "$..name") is None
@@ -99,6 +123,13 @@ def test_each_mode_keeps_what_it_says_and_forwards_everything(mixed):
     assert b"confidential" not in on_disk(lab)
     assert b"configured-secret" not in on_disk(lab)
     lab.cli("verify")
+
+
+@pytest.mark.parametrize("tool", ["lab__echo", "lab__mirror"])
+def test_arguments_that_are_tried_on_the_policy_are_kept_like_those_of_a_call(mixed, tool):
+    lab, _ = mixed
+    lab.cli("policy", "explain", tool, "--arguments", '{"donor": "confidential"}')
+    assert b"confidential" not in on_disk(lab)
 
 
 @pytest.mark.parametrize("misspelt", ["lab__ecko", "labb__echo", "echo", "glp_echo"])

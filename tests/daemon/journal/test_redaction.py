@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from glp_daemon.config_file import inline_secrets
 from glp_daemon.journal.redaction import SLICE_BYTES, Redactor
 from glp_schema.config import UpstreamConfig
+from tests.support.approvals import on_disk
 
 SECRET = 'tö/k"en-9f8e'
 
@@ -31,9 +32,45 @@ def test_masking_leaves_every_other_byte_alone():
     assert Redactor().payload(payload) == payload.replace(b'"x"', b'"***"').replace(b'"y"', b'"***"')
 
 
-def test_a_credential_in_json_that_is_passed_as_text_is_masked():
-    masked = Redactor().payload(json.dumps({"text": json.dumps({"user": "a", "password": "hunter2"})}).encode())
-    assert json.loads(json.loads(masked)["text"]) == {"user": "a", "password": "***"}
+@pytest.mark.parametrize("name", ["password", "db/password", "lims:apiKeys"])
+@pytest.mark.parametrize("value", ["hunter2", 1234, ["hunter2"], {"user": "a]", "pin": "hunter2"}])
+@pytest.mark.parametrize("times", [1, 2, 3])
+def test_a_credential_in_json_that_is_passed_as_text_is_masked(name, value, times):
+    def as_text(value):
+        tree = {"user": "a", name: value, "ph": 7}
+        for _ in range(times):
+            tree = {"text": f"Found: {json.dumps(tree)}"}
+        return json.dumps(tree).encode()
+
+    assert Redactor().payload(as_text(value)) == as_text("***")
+
+
+@pytest.mark.parametrize("text", ['{"password": read(), "token": null}', 'a 5" "key": 7', '"C:\\key\\" 1.10 \\"'])
+def test_other_text_with_quotes_is_kept(text):
+    assert Redactor().payload(payload := json.dumps([text]).encode()) == payload
+
+
+def test_a_credential_in_json_text_that_is_cut_short_is_masked():
+    assert Redactor().payload(json.dumps(['{"token": "hunt']).encode()) == json.dumps(['{"token": "***"']).encode()
+
+
+def test_text_with_a_million_unmatched_quotes_is_searched_once():
+    for start in ("key", '"token": ['):
+        assert Redactor().payload(json.dumps([start + '\\"' * 1_000_000]).encode())
+
+
+@pytest.mark.parametrize("allowed", ["*", "lab__echo"])
+def test_a_credential_in_a_resources_uri_reaches_neither_entry_nor_body(lab, allowed):
+    lab.config["policy"]["allow"] = [allowed]
+    uri = "db://ada:{0}@lims:5432/rows?id=7&access_token={0}&key=ph#top"
+    lab.start().host("--upstream", "lab").request("resources/read", {"uri": uri.format("hunter2")})
+    assert lab.calls()[-1]["tool"] == "lab__" + uri.format("***")
+    assert b"hunter2" not in on_disk(lab)
+
+
+@pytest.mark.parametrize("uri", ["docker://r:4.4@sha256:9f", "https://lims:8080/a@b?key=7", "mailto:ada@lab.example"])
+def test_a_uri_without_a_credential_is_kept(uri):
+    assert Redactor().payload(payload := json.dumps({"uri": uri}).encode()) == payload
 
 
 @given(st.text(max_size=5), st.text(max_size=5), st.booleans(), st.booleans())
