@@ -54,8 +54,8 @@ class CallRules:
         elif call.kind == "request" and call.status != "ok" and (doubt := list(self._doubt(call))):
             yield hit("unknown_outcome", *doubt, recorded=call.error, server=call.server or tool)
         if call.is_write:
-            if call.status == "failed":
-                yield hit("failed_write", say("failed_write"), recorded=call.error, tool=tool)
+            if call.has_failed:
+                yield hit("failed_write", say("failed_write"), *_late(call), recorded=call.error, tool=tool)
             if call.kind == "request" and self._is_thin(call.reason, tool):
                 yield hit("thin_reason", say("thin_reason" if call.reason else "no_reason"), person=person)
             if earlier := self.remember(call):
@@ -76,7 +76,7 @@ class CallRules:
             self._recent.popitem(last=False)
         key = hash((write.principal_id, write.tool, spelt))
         earlier = self._recent.get(key)
-        if write.status != "failed":
+        if not write.has_failed:
             self._recent[key] = now, write.seq
             self._recent.move_to_end(key)
         return earlier[1] if earlier else None
@@ -84,12 +84,12 @@ class CallRules:
     def _doubt(self, call: Item) -> Iterator[Phrase]:
         if call.status == "unknown":
             yield say("unknown")
-            if call.late_status:
-                yield say("late", status=call.late_status)
+            yield from _late(call)
             if found := self._source.reconciliation(call.seq):
                 yield say("reconciled", name=found.name, status=found.result, reason=found.reason)
         elif call.status == "in_flight" or (call.is_write and call.status == "cancelled"):
             yield say(call.status)
+            yield from _late(call)
 
     def _says_too_little(self, reason: str | None, tool: str) -> bool:
         if not (least := self._config.min_reason_letters):
@@ -107,6 +107,10 @@ class CallRules:
         began = (local - timedelta(minutes=into_shift)).date()
         is_workday = WEEKDAYS[began.weekday()] in self._config.working_days and began not in self._config.holidays
         return None if is_workday and into_shift < ((end - begin) % 1440 or 1440) else str(local.date())
+
+
+def _late(call: Item) -> list[Phrase]:
+    return [say("late", status=call.late_status)] if call.late_status else []
 
 
 def _refusal(call: Item) -> Iterator[Hit]:

@@ -59,6 +59,11 @@ class Item(msgspec.Struct, gc=False):
         return self.kind == "request" or (self.kind == "local" and self.server is not None)
 
     @property
+    def has_failed(self) -> bool:
+        """A task that was reported as completed may yet give an error as its result."""
+        return self.status == "failed" or (self.status, self.late_status) == ("ok", "failed")
+
+    @property
     def is_automatic(self) -> bool:
         """The daemon's own read of an old or new value. It has the class of the write that it serves."""
         return (self.rule or "").startswith("old_values:")

@@ -271,3 +271,15 @@ def test_a_call_that_ends_as_a_finding_after_its_period_was_signed_reopens_it(tm
         scribe.add(system_event("review/signed", subject=f"{SIGN_OFF_SUBJECT}{detail['until']}/2", detail=detail))
         scribe.answer(running, status)
     assert [each.state for each in reviewed(tmp_path, since, until).periods] == [state]
+
+
+def test_a_late_answer_stands_in_the_finding_and_a_late_error_makes_a_write_a_failed_one(tmp_path):
+    with closing(Scribe(tmp_path)) as scribe:
+        scribe.now = local("2025-09-01T10:00")
+        for value, (status, late) in enumerate([("ok", "failed"), ("cancelled", "ok"), ("failed", "ok")]):
+            seq = write(scribe, value, status)
+            scribe.add(Entry(kind="late", record_class="gxp_data", request=seq, status=late))
+        write(scribe, 0)  # a retry of the first
+    review = reviewed(tmp_path)
+    assert found(review) == [(1, "failed_write"), (4, "unknown_outcome"), (7, "failed_write")]
+    assert all("A late answer said" in each.text for group in review.groups for each in group.findings)
