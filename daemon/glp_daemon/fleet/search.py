@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterator
 from contextlib import closing
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import apsw
 
+from glp_daemon.fleet.schema import first_scripts
 from glp_daemon.journal.search import filter_conditions
 from glp_daemon.journal.words import HAS_WORDS, add_word_functions
 from glp_schema.control.trail import Filters
@@ -36,7 +38,7 @@ _PAGE = """
     SELECT found.timestamp, found.trail_id, found.seq, one.outcome, {columns}
     FROM (SELECT "timestamp", trail_id, seq FROM {source} AS listed WHERE request IS NULL{conditions}
           ORDER BY 1 {way}, 2 {way}, 3 {way} LIMIT %s) AS found
-    LEFT JOIN LATERAL (SELECT * FROM activity WHERE (trail_id, seq) = (found.trail_id, found.seq) OFFSET 0) AS one
+    LEFT JOIN LATERAL (SELECT * FROM {view} WHERE (trail_id, seq) = (found.trail_id, found.seq) OFFSET 0) AS one
            ON true
     ORDER BY 1 {way}, 2 {way}, 3 {way}
 """
@@ -94,8 +96,16 @@ def _query(
             (f'("timestamp", trail_id, seq) {sign} (%s, %s, %s)', [*after]),
         ]
     wanted, way = "".join(f" AND {text}" for text, _ in where), "DESC" if newest_first else "ASC"
-    query = _PAGE.format(columns=_COLUMNS, source=source, conditions=wanted, way=way)
+    view = _unabridged_view() if trails is not None and len(trails) == 1 else "activity"
+    query = _PAGE.format(columns=_COLUMNS, view=view, source=source, conditions=wanted, way=way)
     return query, [*(value for _, values in where for value in values), limit]
+
+
+@cache
+def _unabridged_view() -> str:
+    """`activity` without its last condition, which leaves to a forked trail's successor all that the two share."""
+    [query] = re.findall(r"CREATE VIEW activity AS(.*?)AND NOT CASE", "".join(first_scripts()), re.DOTALL)
+    return f"({query}) AS activity"
 
 
 def _translated(condition: str, value: str) -> Iterator[tuple[str, list[Any]]]:

@@ -140,6 +140,8 @@ def test_a_pc_that_has_gone_back_is_a_fork_until_that_is_accepted(site, lab, how
     values = site.query("SELECT arguments::json ->> 'value' FROM calls ORDER BY timestamp")
     assert values == [("in both",), ("lost on the PC",), ("afterwards",)]
     assert len(lab.json("search", *site.fleet, "--tool", "lab__write_cell")) == len(values)
+    for (name,) in site.query("SELECT name FROM trails"):  # each has the shared call and one of its own
+        assert [row["trail"] for row in lab.json("search", *site.fleet, "--trail", name)] == [name, name]
     assert "All 2 trails are intact" in lab.cli("verify", *site.fleet).stdout
     lab.cli("fleet", "status", site.fleet[1])
 
