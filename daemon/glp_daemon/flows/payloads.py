@@ -9,8 +9,10 @@ from urllib.parse import parse_qsl, quote
 import msgspec
 
 from glp_daemon.gateway.request import HttpRefusal, Request
+from glp_daemon.journal.redaction import without_uri_credentials
 from glp_daemon.protocol.exact_json import BadJson, JsonObject, parse_request
 from glp_daemon.remote.replies import as_text
+from glp_schema.credentials import MASK, is_credential_field
 from glp_schema.shapes import UNDECODABLE
 
 FORM = "application/x-www-form-urlencoded"
@@ -19,6 +21,8 @@ MAX_FORM_FIELDS = 10_000
 _JSON_TYPE = re.compile(r"\s*application/([\w.-]+\+)?json\s*(;|$)", re.IGNORECASE)
 _OTHER_CHARSET = re.compile(r'charset\s*=\s*+"?+(?!utf-?8|us-ascii)', re.IGNORECASE)
 _OVERRIDING_PART = re.compile(rb';\s*+(?i:name)="?+_method["\s;]')
+_BOUNDARY = re.compile(r'multipart/.*?;\s*+boundary="?+([^";]++)', re.IGNORECASE)
+_FIELD_NAME = re.compile(rb'form-data; *+name="?+([^";\r\n]++)"?+(?:\r\n|$)', re.IGNORECASE)  # a file's goes on
 _decode_raw = msgspec.json.Decoder(msgspec.Raw).decode
 
 
@@ -73,11 +77,27 @@ def overriding_parts(request: Request, body: bytes) -> list[str]:
     return ["_method"] if is_multipart and b"_method" in body and _OVERRIDING_PART.search(body) else []
 
 
+def parts_stand_in(request: Request, body: bytes) -> JsonObject:
+    """What the trail gets in place of a multipart body that has credential-named fields."""
+    if not (boundary := _BOUNDARY.match(content_type := request.headers.get("content-type", ""))):
+        return {}
+    parts = body.split(delimiter := b"\r\n--" + boundary[1].strip().encode("latin-1"), MAX_FORM_FIELDS)
+    for place, part in enumerate(parts):
+        head, gap, _ = part.partition(b"\r\n\r\n")
+        if gap and (name := _FIELD_NAME.search(head)) and is_credential_field(name[1].decode("latin-1")):
+            parts[place] = head + gap + MASK.encode()
+    if (masked := delimiter.join(parts)) == body:
+        return {}
+    return dict.fromkeys(_as_it_is(body, content_type), MASK) | _as_it_is(masked, content_type)
+
+
 def response_body(body: bytes, content_type: str) -> JsonObject:
     """JSON stands under `data`, where redaction paths begin."""
     with suppress(*UNDECODABLE):
         body.decode()  # msgspec does not check the text that it passes over
         return {"data": _decode_raw(body)}
+    if content_type.lower().startswith(FORM):  # it is spelt like a query
+        body = without_uri_credentials("?" + body.decode("latin-1"))[1:].encode("latin-1")
     return _as_it_is(body, content_type) if body else {}
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from glp_daemon.calls.call import NotSent
 from glp_daemon.flows.callers import attribute, route_via
 from glp_daemon.flows.errors import answer_error
-from glp_daemon.flows.payloads import unreadable
+from glp_daemon.flows.payloads import parts_stand_in, unreadable
 from glp_daemon.flows.routing import Router
 from glp_daemon.flows.tool_routes import ToolRoutes
 from glp_daemon.gateway.request import HttpRefusal, Request
@@ -57,7 +57,9 @@ class Service:
         from glp_daemon.flows.passage import Passage  # the HTTP client loads only with a remote upstream
 
         passage = Passage(self._daemon, request, routed, body)
-        await passage.run(attribute(passage.call(), request, routed.path))
+        call = attribute(passage.call(), request, routed.path)
+        call.stand_ins = (call.stand_ins or {}) | parts_stand_in(request, body)
+        await passage.run(call)
 
     async def _operate(self, request: Request, name: str) -> None:
         try:

@@ -1,5 +1,6 @@
 """REST requests by a route: to a REST API, and to a tool."""
 
+import base64
 import http.client
 import json
 import socket
@@ -124,6 +125,19 @@ def test_query_values_and_redacted_fields_arrive_but_stay_off_the_trail(parts):
     ben.get("/nowhere?name=Inventa")
     assert ben.get("/echo?text=x&name=Inventa").status_code == 200
     assert b"Inventa" not in on_disk(lab)
+
+
+@pytest.mark.parametrize("upload", [b"mass 1.10", b"\x89PNG"])
+def test_a_credential_in_a_multipart_request_or_a_form_answer_stays_off_the_trail(parts, upload):
+    lab, remote, ben = parts
+    form = b"access_token=hunter2&ph=7"
+    remote.answer = lambda exchange: exchange.reply(form, content_type="application/x-www-form-urlencoded")
+    answer = ben.post("/lims/samples", data={"password": "hunter2", "lot": "7"}, files={"scan": upload}, headers=WHY)
+    assert (answer.content, b"hunter2" in remote.seen[0].body) == (form, True)
+    kept = json.loads(lab.calls()[-1]["arguments"])
+    body = base64.b64decode(kept["base64"]) if "base64" in kept else kept["content"][0]["text"].encode()
+    assert body == remote.seen[0].body.replace(b"hunter2", b"***")
+    assert "access_token=***&ph=7" in lab.calls()[-1]["result"]
 
 
 @pytest.mark.parametrize(
