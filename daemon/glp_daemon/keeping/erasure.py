@@ -30,6 +30,15 @@ UNION SELECT entry ->> '$.detail.old_value' FROM journal WHERE seq = ?1 AND kind
 UNION SELECT parent FROM journal WHERE seq = ?1 AND kind IN ('request', 'local')
     AND entry ->> '$.detail.approval_id' IS NOT NULL
 """
+_ENDED = "SELECT seq FROM journal WHERE request = ? AND kind = 'outcome'"
+_CALLER = """
+SELECT entry ->> '$.via.session', entry ->> '$.server' FROM journal WHERE seq = ? AND kind = 'request'
+"""
+_UNTIED_QUESTIONS = """
+SELECT seq FROM journal NOT INDEXED WHERE seq > ? AND seq < ? AND kind IN ('request', 'local') AND parent IS NULL
+    AND entry ->> '$.method' IN ('sampling/createMessage', 'elicitation/create')
+    AND entry ->> '$.via.session' = ? AND entry ->> '$.server' = ?
+"""
 
 
 def _whole_call(trail: Trail, seq: int) -> set[int]:
@@ -61,6 +70,18 @@ def bodies_of(journal: Path, named: list[int]) -> list[int]:
     if len(found) > MAX_ERASED:
         raise GlpError(f"That is {len(found):,} bodies; one erasure takes {MAX_ERASED:,}.", "Name fewer at a time.")
     return sorted(found)
+
+
+def untied_questions(journal: Path, erased: list[int]) -> list[int]:
+    """Questions that a server asked during these calls without saying for which call, and that keep a body."""
+    found: set[int] = set()
+    with open_trail(journal) as trail:
+        for seq in erased:
+            for caller in list(trail.rows(_CALLER, (seq,))):
+                for (ended,) in list(trail.rows(_ENDED, (seq,))):
+                    found |= {each for (each,) in trail.rows(_UNTIED_QUESTIONS, (seq, ended, *caller))}
+        left = sorted(found.difference(erased))
+        return [seq for seq in left if any(list(trail.rows(_BODY, (each,))) for each in _whole_call(trail, seq))]
 
 
 def is_unfinished(daemon: "Daemon") -> bool:

@@ -36,12 +36,14 @@ def recorded_copies(daemon: "Daemon") -> dict[str, Copy]:
 
 
 def copies_holding(daemon: "Daemon", first_seq: int) -> list[Copy]:
-    """The copies that reach as far as an entry, and what restores and upgrades have set aside."""
+    """The copies that reach as far as an entry, what restores and upgrades have set aside, and the replicas."""
     found = [copy for copy in recorded_copies(daemon).values() if (copy.last_seq or first_seq) >= first_seq]
     for kind, pattern in (("replaced by a restore", "replaced-*"), ("made before an upgrade", f"{BACKUPS}/*")):
         aside = sorted(daemon.journal.folder.path.glob(pattern))
         found += [Copy(kind=kind, place=str(path), made_at="", made_by="") for path in aside]
-    return found
+    # A disposal does not reach them, and PostgreSQL keeps the bytes of an erased row.
+    replicas = [name for name, replica in daemon.config.replicas.items() if replica.bodies]
+    return found + [Copy(kind="replica", place=name, made_at="", made_by="") for name in replicas]
 
 
 @asynccontextmanager

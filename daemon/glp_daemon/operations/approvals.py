@@ -105,6 +105,6 @@ def _decidable(context: Context, params: DecideParams) -> Request:
     if not part.gate.still_may(requester, USE_UPSTREAMS):
         raise Refusal("approval:requester-removed", f"{requester.name} is no longer an operator.", "Reject it.")
     if request.sight is None:
-        cause = "The daemon has restarted, and the trail does not keep all of this call, so you cannot see it."
+        cause = "After a restart or an erasure, the trail does not keep all of this call, so you cannot see it."
         raise Refusal("approval:unseen", cause, f"Ask {requester.name} to repeat the call; it then shows again.")
     return request

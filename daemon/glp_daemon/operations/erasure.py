@@ -2,14 +2,16 @@
 
 import asyncio
 
+from glp_daemon.approvals.part import Approvals
 from glp_daemon.indexing.part import SearchIndex
 from glp_daemon.keeping import retention as rules
-from glp_daemon.keeping.erasure import bodies_of, is_unfinished
+from glp_daemon.keeping.erasure import bodies_of, is_unfinished, untied_questions
 from glp_daemon.keeping.part import Keeper
 from glp_daemon.keeping.register import copies_holding
 from glp_daemon.operations.dispatcher import Context, operation, require_reason
 from glp_daemon.signatures.joint import sign_jointly
 from glp_daemon.signatures.signing import authenticate
+from glp_schema.control.copies import Copy
 from glp_schema.control.keeping import (
     ERASE,
     EraseParams,
@@ -44,7 +46,13 @@ async def erase(context: Context, params: EraseParams) -> Removed:
         )
         is_off_disk = agreement.is_complete and await keeper.finish_erasure(ERASURE_TRIES)
         daemon.part(SearchIndex).drop_if_outdated()
-        return Removed(agreement, copies_holding(daemon, seqs[0]), seqs, is_off_disk)
+        for request in daemon.part(Approvals).requests.pending.values():
+            if agreement.is_complete and request.state.held in seqs:
+                request.sight = None  # the approver's copy, in memory
+        copies = copies_holding(daemon, seqs[0])
+        for seq in await asyncio.to_thread(untied_questions, daemon.journal.store.path, seqs):
+            copies.append(Copy(kind="a server's question meanwhile:", place=f"entry {seq}", made_at="", made_by=""))
+        return Removed(agreement, copies, seqs, is_off_disk)
 
 
 def refuse_while_erasing(context: Context) -> None:

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 from glp_daemon.background import spawn
 from glp_daemon.calls.answers import outcome_of, rpc_error
 from glp_daemon.calls.call import Call, Nature, NoAnswer, NotSent
+from glp_daemon.calls.follow_ups import following
 from glp_daemon.calls.path import Recorded
 from glp_daemon.protocol.exact_json import JsonObject
 from glp_daemon.protocol.messages import METHOD_NOT_FOUND, Answer, Invalid, Message
@@ -101,7 +102,10 @@ class Questions:
         server, session = slot.upstream.name, self._session
         actor, via = (cause.actor, cause.via) if cause else (session.identify(), session.via)
         name, parent = full_name(server, method), cause.seq if cause else None
-        return Call(actor, via, session.label(method) or "", Nature.FOLLOW_UP, server, name, params, parent=parent)
+        call = Call(actor, via, session.label(method) or "", Nature.FOLLOW_UP, server, name, params, parent=parent)
+        # A legacy server does not say which of its open calls and tasks a question is for.
+        others = [] if slot.is_modern else [each.call for each in session.seats.relays.values() if each.slot is slot]
+        return following(call, {tool for each in (cause, *others) if each for tool in each.tools})
 
     async def ask(
         self, asker: Asker, calls: dict[str, Call], carrier: Exchange | None, input_required: JsonObject

@@ -15,7 +15,7 @@ from glp_daemon.keeping.retention import judge
 from glp_schema.config.retention import RetentionConfig
 from glp_schema.control.keeping import ERASE, EraseParams, SegmentRow, Study
 from glp_schema.errors import GlpError
-from tests.support.approvals import id_in
+from tests.support.approvals import id_in, waiting
 from tests.support.keeping import (
     WHY,
     as_person,
@@ -109,6 +109,22 @@ def test_erasing_an_approved_call_also_erases_the_request_that_was_held(lab):
     erase_as(lab, "ada", seq)
     assert erase_as(lab, "quinn", seq).is_off_disk
     assert files_holding(lab.state_dir, "donor-77") == []
+
+
+def test_a_call_that_is_erased_while_it_waits_is_no_longer_shown_to_approvers(lab):
+    lab.config["policy"] |= {"require_approval_for_writes": True, "approval_wait_seconds": 0}
+    seq = write(lab, with_signers(lab).host(), "donor-77")
+    assert "donor-77" in waiting(lab, "quinn")[0].arguments
+    for person in ("ada", "quinn"):
+        erase_as(lab, person, seq)
+    assert waiting(lab, "quinn")[0].arguments is None
+
+
+def test_an_erasure_names_the_replicas_that_take_bodies(lab):
+    dsn = f"host={lab.folder} dbname=glp user=pc"  # nothing listens there
+    lab.config["replicas"] = {"qa": {"dsn": dsn, "bodies": True}, "index": {"dsn": f"{dsn}2"}}
+    seq = write(lab, with_signers(lab).host(), "donor-77")
+    assert [(copy.kind, copy.place) for copy in erase_as(lab, "ada", seq).copies] == [("replica", "qa")]
 
 
 def test_erasing_a_write_also_erases_its_old_and_new_values_and_no_other_call(lab):
