@@ -3,6 +3,7 @@
 import pytest
 
 from glp_client.qualification.operation import CHECKS
+from tests.support.programs import ROOT
 
 PATH, POLICY = "glp_daemon/calls/path.py", "glp_daemon/access/policy.py"
 
@@ -97,8 +98,8 @@ BREAKS = [
         "login",
         "Call while nobody",
         "glp_daemon/logins/part.py",
-        "is None:\n            return None\n        idle",
-        'is None:\n            return "ada"\n        idle',
+        "is None:\n            return None\n        limit",
+        'is None:\n            return "ada"\n        limit',
     ),
     (
         "approval",
@@ -128,6 +129,8 @@ BREAKS = [
 
 def test_every_operational_check_has_a_break():
     assert [name for name, *_ in BREAKS] == [check.name for check in CHECKS]
+    for name, _, file, old, _ in BREAKS:
+        assert old in next(ROOT.glob(f"*/{file}")).read_text(), name
 
 
 @pytest.mark.long
