@@ -9,11 +9,13 @@ from urllib.parse import unquote
 from glp_daemon.named_files import read_text, require_private
 from glp_schema.config import Config, UpstreamConfig, parse_config
 from glp_schema.config.remote import CONTROL_CHARACTER
-from glp_schema.credentials import URL_PASSWORD, is_credential_variable
+from glp_schema.credentials import URL_PASSWORD, is_credential_field, is_credential_variable
 from glp_schema.errors import GlpError
 
 _NO_SECRET = re.compile(r"true|false|none|null|auto|enabled|disabled|/.*/.*", re.IGNORECASE)
 _NAMED_VALUE = re.compile(r"([\w-]+)(?:=|: ?)(?:(?:Bearer|Basic) )?([^\s&;]+)")
+_PASSING_OPTION = re.compile(r"^--(env|header)=")
+_JSON_MEMBER = re.compile(r'"([\w.-]++)"\s*+:\s*+"([^"]++)"')
 
 
 class NoCredentials(GlpError):
@@ -28,6 +30,12 @@ def read_secrets(config: Config) -> dict[str, dict[str, str]]:
     """For each upstream, the variables whose values stand in files."""
     secrets: dict[str, dict[str, str]] = {}
     for name, upstream in config.upstreams.items():
+        for each, file in upstream.secrets.items():
+            if _is_absent(Path(file)):  # it may be the secret itself, and this cause goes on the trail
+                cause = f"upstreams.{name}.secrets.{each}: the file that it names cannot be read: there is none."
+                raise GlpError(
+                    cause, "Give the path of a file that holds the secret, from the config's folder or from /."
+                )
         files = {each: (Path(file), "secrets") for each, file in upstream.secrets.items()}
         files |= {each: (_credential(its, name), "credentials") for each, its in upstream.credentials.items()}
         secrets[name] = {
@@ -38,6 +46,14 @@ def read_secrets(config: Config) -> dict[str, dict[str, str]]:
                 cause = f"upstreams.{name}.{files[each][1]}.{each}: {files[each][0]} cannot go into a header."
                 raise GlpError(cause, "Put the secret alone in it, on one line.")
     return secrets
+
+
+def _is_absent(path: Path) -> bool:
+    try:
+        path.stat()
+    except OSError as error:
+        return not isinstance(error, PermissionError)
+    return False
 
 
 def _credential(name: str, upstream: str) -> Path:
@@ -60,7 +76,8 @@ def inline_secrets(upstream: UpstreamConfig) -> Iterator[str]:
     options = zip(upstream.args, upstream.args[1:], strict=False)
     named = [*upstream.env.items(), *((name, value) for name, value in options if re.fullmatch(r"--?[\w-]+", name))]
     for text in (*upstream.env.values(), *upstream.args):
-        named += _NAMED_VALUE.findall(text.rpartition("?")[2])
+        named += _NAMED_VALUE.findall(_PASSING_OPTION.sub("", text).rpartition("?")[2])
+        named += [(name, value) for name, value in _JSON_MEMBER.findall(text) if is_credential_field(name)]
         for password in URL_PASSWORD.findall(text):
             yield from (password, unquote(password))
     named += [(name, value) for name, value in upstream.headers.items() if "${" not in value]

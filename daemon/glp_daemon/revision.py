@@ -89,12 +89,17 @@ def _within(person: dict[str, Any], before: dict[str, Any] | None) -> bool:
 
 
 def _last_recorded(recorder: Recorder) -> _Body | None:
-    """The first release recorded commands unmasked. That is no change, and must not be copied into a new entry."""
+    """The first release recorded some secrets unmasked. That is no change, and must not be copied into a new entry."""
     if not (record := recorder.journal.store.state(SUBJECT)) or not record.content:
         return None
     last, masked = msgspec.json.decode(record.content, type=_Body), partial(_with_commands_masked, recorder)
     unsigned = [Change(each.key, masked(each.old, each.key), masked(each.new, each.key)) for each in last.unsigned]
-    return _Body([], masked(last.config), unsigned)
+    config = masked(last.config)
+    launches = [UpstreamConfig(args=each["args"], env=each["env"]) for each in config["upstreams"].values()]
+    redactor = Redactor(secret for each in launches for secret in inline_secrets(each) if MASK not in secret)
+    for env in (each["env"] for each in config["upstreams"].values()):
+        env |= {name: _fingerprint(recorder, value) for name, value in env.items() if redactor.text(value) != value}
+    return msgspec.json.decode(redactor.secrets_only(msgspec.json.encode(_Body([], config, unsigned))), type=_Body)
 
 
 def _snapshot(recorder: Recorder, settings: Settings) -> dict[str, Any]:

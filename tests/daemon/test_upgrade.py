@@ -55,7 +55,9 @@ def test_the_copy_holds_what_a_crash_left_in_the_wal_and_a_failed_copy_stops_the
     assert verdict.entries == len(lab.entries())
 
 
-def test_a_command_that_the_first_release_recorded_unmasked_is_no_change_and_is_not_copied(lab):
+def test_a_secret_that_the_first_release_recorded_unmasked_is_no_change_and_is_not_copied(lab):
+    upstream = lab.config["upstreams"]["lab"]
+    upstream["env"], upstream["args"] = {"HEADERS": '{"token": "hidden-2"}'}, ["--env=DB_PASS=hidden-3"]
     command = ["true", "https://chat.example.org/hooks/hidden-1", "--token"]
     lab.config["alerts"], lab.config["anchors"] = {"command": command}, {"a": {"kind": "command", "command": command}}
     lab.write_config()
@@ -78,3 +80,5 @@ def test_a_command_that_the_first_release_recorded_unmasked_is_no_change_and_is_
 
     [removal] = revision_after(unmasked, [], msgspec.structs.replace(regulated, anchors={})).changes
     assert removal.old["command"][1] == "https://chat.example.org/***"
+    added = revision_after(unmasked, [Change("upstreams.lab", None, unmasked["upstreams"]["lab"])])
+    assert "hidden" not in str([added.unsigned, added._snapshot])

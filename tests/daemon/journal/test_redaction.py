@@ -100,6 +100,18 @@ def test_secrets_in_the_config_are_told_from_settings():
     assert set(inline_secrets(upstream)) == {"arg-1", "arg-2", "arg-3", "env-1", "env-2"}
 
 
+def test_secrets_in_json_or_behind_an_option_in_the_config_stay_off_the_trail(lab):
+    upstream = lab.config["upstreams"]["lab"]
+    upstream["env"] = {"HEADERS": json.dumps({"Authorization": "Bearer hunter-1"})}
+    upstream["args"] += [json.dumps({"lims": {"apiKey": "hunter-2", "key": "sample_id"}}), "--env=DB_PASS=hunter-3"]
+    lab.start().host().call("lab__echo", text="hunter-1 hunter-2 hunter-3 sample_id")
+    assert json.loads(lab.calls()[-1]["arguments"]) == {"text": "*** *** *** sample_id"}
+    upstream["secrets"] = {"TOKEN": "hunter-4"}  # in place of its file
+    lab.write_config()
+    assert "upstreams.lab.secrets.TOKEN" in lab.cli("reload", status=1).stderr
+    assert b"hunter" not in on_disk(lab)
+
+
 def test_a_credential_is_masked_however_deeply_its_value_is_nested():
     assert Redactor().payload(b'{"token":%b,"n":1}' % (b"[" * 50_000 + b"]" * 50_000)) == b'{"token":"***","n":1}'
 
