@@ -10,13 +10,10 @@ from glp_schema.control.trail import SHOW, Shown, ShowParams
 class Story(NamedTuple):
     call: Shown
     values: Values | None
-    decided: Shown  # decisions and signatures stand with the held call, where there was one
 
 
 def fetch_story(client: ControlClient, seq: int) -> Story:
     call = client.call(SHOW, ShowParams(seq=seq))
-    first = call.entries[0].entry
-    detail = first.get("detail", {})
+    detail = call.entries[0].entry.get("detail", {})
     values = client.call(VALUES, ShowParams(seq=call.seq)) if "old_value" in detail else None
-    was_held = "approval_id" in detail and "parent" in first
-    return Story(call, values, client.call(SHOW, ShowParams(seq=first["parent"])) if was_held else call)
+    return Story(call, values)

@@ -1,12 +1,13 @@
 """`glp-audit search`"""
 
 import argparse
+import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from glp_client.cli import Commands
 from glp_client.fleet.options import add_fleet_options, is_for_fleet
-from glp_client.terminal import print_json_array
+from glp_client.terminal import print_json_array, printable
 
 if TYPE_CHECKING:
     from glp_schema.control.trail import Row
@@ -80,4 +81,7 @@ def _pages(options: argparse.Namespace) -> Iterator[list["Row"]]:
             yield page.entries
             params.cursor, wanted = page.next_cursor, wanted - page.count
             if params.cursor is None or not wanted:
-                return
+                break
+    sys.stdout.flush()
+    for gap in page.gaps:
+        print(printable(f"Note: {gap}"), file=sys.stderr)

@@ -28,16 +28,17 @@ def run(options: argparse.Namespace) -> int:
     from glp_schema.periods import local_time
 
     with connect(options) as client:
-        shown, values, decided = fetch_story(client, options.seq)
+        shown, values = fetch_story(client, options.seq)
     first = shown.entries[0].entry
     detail = first.get("detail", {})
-    decisions = list(_decisions([each.entry for each in decided.entries]))
+    decisions = list(_decisions([each.entry for each in shown.held or shown.entries]))
     if options.json:
         further = {"values": values, "decisions": [f"{label}: {text}" for label, text in decisions]}
         print_json(msgspec.structs.asdict(shown) | {key: value for key, value in further.items() if value})
         return 0
     print_fields(
         [
+            *(("Warning", each) for each in shown.warnings),
             ("Entry", shown.seq),
             ("When", local_time(shown.timestamp, shown.utc_offset)),
             ("Who", f"{shown.principal_name} ({shown.principal_id}), as {shown.role}"),

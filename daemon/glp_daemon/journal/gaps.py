@@ -22,7 +22,7 @@ def gaps_of(trail: Trail) -> Iterator[str]:
         yield f"Entries 1 to {reached} were disposed of, with the segments up to {disposed}."
     for each in live.start.broken if live.start else ():
         if each.segment > disposed:
-            yield f"Segment {each.segment} is recorded as BROKEN, and is not vouched for: {each.cause}"
+            yield break_in_words(each.segment, each.cause)
     for segment in trail.segments:
         # After a file that could not be read at all, a segment's start names no head.
         lost_after = (segment.start.previous_head.seq or reached) if segment.start else segment.first - 1
@@ -34,6 +34,10 @@ def gaps_of(trail: Trail) -> Iterator[str]:
             unknown = "" if restored.is_end_known else " Whatever was recorded after that is LOST."
             yield f"Entry {segment.first} records a restore of a backup of {restored.backup_made_at}.{unknown}"
         reached = max(reached, segment.last)
+
+
+def break_in_words(segment: int, cause: str) -> str:
+    return f"Segment {segment} is recorded as BROKEN, and is not vouched for: {cause}"
 
 
 def is_whole(trail: Trail, last_seq: int) -> bool:

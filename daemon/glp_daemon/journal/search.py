@@ -8,6 +8,7 @@ import msgspec
 
 from glp_daemon.indexing.lookup import Stretch, candidates, stretches, within
 from glp_daemon.indexing.shards import Checked
+from glp_daemon.journal.gaps import break_in_words, gaps_of
 from glp_daemon.journal.trail import Trail, open_trail
 from glp_daemon.journal.words import HAS_WORDS, terms
 from glp_schema.control.trail import Filters, Page, Row, SearchParams, Shown, ShownEntry
@@ -18,6 +19,7 @@ from glp_schema.studies import ADVICE, study_id
 MAX_TEXT_LENGTH = 500
 
 _COLUMNS = ", ".join(Row.__struct_fields__)
+_LINKED = "SELECT entry, entry_hash FROM journal WHERE seq = ?1 OR request = ?1 OR parent = ?1 ORDER BY seq LIMIT ?2"
 _MAX_LINKED_ENTRIES = 1000
 
 
@@ -35,8 +37,8 @@ def search(path: Path, params: SearchParams, index: Sequence[Checked] = ()) -> P
         for whole in list(stretches(index, first, last))[:: -1 if newest_first else 1]:
             if len(rows) <= params.limit and (stretch := within(trail, whole, since or "", until or "~")):
                 rows += _matching(trail, stretch, conditions, newest_first, params.limit + 1 - len(rows))
-    page = rows[: params.limit]
-    return Page(page, len(page), str(page[-1].seq) if len(rows) > params.limit else None)
+        page, gaps = rows[: params.limit], list(gaps_of(trail))
+    return Page(page, len(page), str(page[-1].seq) if len(rows) > params.limit else None, gaps)
 
 
 def filter_conditions(filters: Filters) -> dict[str, str | int]:
@@ -112,18 +114,27 @@ def show(path: Path, seq: int) -> Shown:
     with open_trail(path) as trail:
         first = next((each for (each,) in _at(trail, "SELECT coalesce(request, seq) FROM journal", seq)), seq)
         if not (rows := _at(trail, f"SELECT {_COLUMNS}, arguments, result, outcome FROM activity", first)):
-            kept = f"{trail.segments[0].first} to {trail.segments[-1].last}"
-            raise GlpError(f"There is no entry {seq}.", f"The trail has entries {kept}.")
-        entries = trail.rows(
-            "SELECT entry, entry_hash FROM journal WHERE seq = ?1 OR request = ?1 OR parent = ?1 ORDER BY seq LIMIT ?2",
-            (first, _MAX_LINKED_ENTRIES),
-        )
-        linked = [
-            ShownEntry(msgspec.json.decode(text), stored_hash) for text, stored_hash in entries if trail.may_see(text)
-        ]
+            cause = f"There is no entry {seq}." if first == seq else f"Entry {seq} answers {first}, which is gone."
+            kept = f"The trail has entries {trail.segments[0].first} to {trail.segments[-1].last}."
+            raise GlpError(cause, " ".join((kept, *gaps_of(trail))))
         *row, arguments, result, outcome = rows[0]
         row += trail.told_apart(first, arguments), trail.told_apart(outcome or first, result)
-    return msgspec.convert(dict(zip(Shown.__struct_fields__, (*row, linked), strict=True)), Shown)
+        linked = _linked(trail, first)
+        own = linked[0].entry if linked else {}
+        # The held call may be disposed of or lost, while its approval is kept.
+        held = own.get("parent") if "approval_id" in own.get("detail", {}) else None
+        warnings = [
+            break_in_words(each.number, each.broken)
+            for each in trail.segments
+            if each.broken and any(list(each.rows(_LINKED, (one, 1))) for one in (first, held))
+        ]
+        row += linked, _linked(trail, held) if held else [], warnings
+    return msgspec.convert(dict(zip(Shown.__struct_fields__, row, strict=True)), Shown)
+
+
+def _linked(trail: Trail, seq: int) -> list[ShownEntry]:
+    found = trail.rows(_LINKED, (seq, _MAX_LINKED_ENTRIES))
+    return [ShownEntry(msgspec.json.decode(text), stored_hash) for text, stored_hash in found if trail.may_see(text)]
 
 
 def _at(trail: Trail, query: str, seq: int) -> list[Any]:

@@ -6,9 +6,10 @@ from pathlib import Path
 import msgspec
 
 from glp_daemon.journal import search, withheld
+from glp_daemon.journal.trail import open_trail
 from glp_daemon.operations.dispatcher import Context, operation
-from glp_daemon.reports.read_values import recorded_value
-from glp_schema.control.payloads import MATCH, VALUES, MatchParams, Proof, Value, Values
+from glp_daemon.reports.beside import value_read
+from glp_schema.control.payloads import MATCH, VALUES, MatchParams, Proof, Values
 from glp_schema.control.trail import Shown, ShowParams
 from glp_schema.entry import Entry
 
@@ -32,12 +33,8 @@ def values_of(journal: Path, seq: int) -> Values:
     call, *linked = _entries(search.show(journal, seq))
     old = (call.detail or {}).get("old_value")
     new = next((entry.seq for entry in linked if (entry.detail or {}).get("reads") == "new"), None)
-    return Values(*(None if read is None else _value(search.show(journal, read)) for read in (old, new)))
-
-
-def _value(read: Shown) -> Value:
-    found = next((entry.detail.get("value") for entry in _entries(read) if entry.request and entry.detail), None)
-    return recorded_value(read.seq, found, read.result)
+    with open_trail(journal) as trail:
+        return Values(*(None if read is None else value_read(trail, read) for read in (old, new)))
 
 
 def _entries(shown: Shown) -> list[Entry]:

@@ -46,7 +46,14 @@ async def search(context: Context, params: SearchParams) -> Page:
     if not page.entries and params.cursor is None:
         await check_filters(context, params)
     context.detail["rows"] = page.count
+    page.gaps += _present_break(context)
     return page
+
+
+def _present_break(context: Context) -> list[str]:
+    """The files do not tell of a break until its segment is closed."""
+    cause = context.daemon.part(Proof).broken
+    return [f"The audit trail is BROKEN, and is not vouched for: {cause}"] if cause else []
 
 
 async def check_filters(context: Context, filters: Filters) -> None:
@@ -63,7 +70,9 @@ async def check_filters(context: Context, filters: Filters) -> None:
 
 @operation(SHOW, scope="trail:read")
 async def show(context: Context, params: ShowParams) -> Shown:
-    return await asyncio.to_thread(queries.show, context.daemon.journal.store.path, params.seq)
+    shown = await asyncio.to_thread(queries.show, context.daemon.journal.store.path, params.seq)
+    shown.warnings += _present_break(context)
+    return shown
 
 
 @operation(TAIL, scope="trail:read")

@@ -39,7 +39,7 @@ def beside(trail: Trail, text: str | bytes) -> tuple[list[Statement], list[Decis
     if not isinstance(old := detail.get("old_value"), int):
         return signatures, decisions, None
     new = next((each.seq for each in children if (each.detail or {}).get("reads") == "new"), None)
-    return signatures, decisions, Values(_value(trail, old), _value(trail, new) if new else None)
+    return signatures, decisions, Values(value_read(trail, old), value_read(trail, new) if new else None)
 
 
 def _children(trail: Trail, seq: int) -> list[Entry]:
@@ -52,8 +52,11 @@ def _children(trail: Trail, seq: int) -> list[Entry]:
     return [decode_entry(text) for text in texts if trail.may_see(text)]
 
 
-def _value(trail: Trail, read: int) -> Value:
+def value_read(trail: Trail, read: int) -> Value:
+    """What the read of that entry found. Its segment may be gone."""
     query = "SELECT seq, entry ->> '$.detail.value', entry FROM journal WHERE request = ? AND kind = 'outcome'"
     answers = [row for each in trail.segments if each.last > read for row in each.rows(query, (read,))]
+    if not (answers or trail.holding(read)):
+        return Value(read, "withheld")
     outcome, found = answers[0][:2] if answers and trail.may_see(answers[0][2]) else (0, None)
     return recorded_value(read, found, trail.payload(outcome))

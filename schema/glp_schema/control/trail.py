@@ -55,10 +55,11 @@ class Row(msgspec.Struct):
     study: str | None
 
 
-class Page(msgspec.Struct):
+class Page(msgspec.Struct, omit_defaults=True):
     entries: list[Row]
     count: int
     next_cursor: str | None
+    gaps: list[str] = []  # what is broken, lost or disposed of, so that rows may be missing or wrong
 
 
 class ShowParams(Params, kw_only=True):
@@ -76,6 +77,8 @@ class Shown(Row):
     arguments: str | None
     result: str | None
     entries: list[ShownEntry]
+    held: list[ShownEntry] = []  # those of the held call that it repeats, where decisions and signatures stand
+    warnings: list[str] = []  # why these entries may not be as they were recorded
 
 
 class TailParams(Params, kw_only=True):

@@ -14,9 +14,9 @@ from glp_schema.shapes import convert
 
 
 def show(visit: Visit) -> Response:
-    call, values, decided = fetch_story(visit.client, visit.number("seq"))
+    call, values = fetch_story(visit.client, visit.number("seq"))
     first = call.entries[0].entry
-    linked = {each.entry["seq"]: each for each in (*decided.entries, *call.entries)}
+    linked = {each.entry["seq"]: each for each in (*call.held, *call.entries)}
     return visit.render(
         "call.html",
         call=call,
