@@ -90,8 +90,12 @@ def _text(selection: Selection) -> Iterator[bytes]:
     yield f"{MARK}, made {selection.made_at}, {extent}\n".encode()
     for text, _, _, content in selection.entries():
         entry = msgspec.json.decode(text)
-        shown = {"by": entry.get("principal", {}).get("id")}
+        detail, shown = entry.get("detail"), {"by": entry.get("principal", {}).get("id")}
         shown |= {name: entry.get(name) for name in ("method", "tool", "request", "status", "rule", "reason", "error")}
+        # Only these two tell an approval from a rejection, and which call a decision or a finding is about.
+        shown |= {"parent": entry.get("parent"), "detail": detail and encode(detail).decode()}
+        if entry["kind"] == "imported":  # dated as in searches and filters
+            shown["imported_at"], entry["timestamp"] = entry["timestamp"], detail["imported"]["timestamp"]
         shown["body"] = content and selection.trail.cipher.open(content).decode(errors="replace")
         # Each value is a JSON string, so that no text can pass for a line or a field of its own.
         fields = b" ".join(b"%s=%s" % (name.encode(), encode(value)) for name, value in shown.items() if value)

@@ -8,11 +8,14 @@ import pytest
 
 from glp_daemon.keeping.bag import FILE_LIST, MANIFEST, SIGNATURE
 from glp_daemon.keeping.check import verify_package
+from tests.support.approvals import decide, id_in, with_approvals
 from tests.support.host import succeeded, text_of
 from tests.support.journals import unguarded
 from tests.support.keeping import WHY, close_segment, write
 from tests.support.lab import Lab
 from tests.support.programs import need
+from tests.support.reference_trails import write_trail
+from tests.support.regulated import ADA
 
 ODD = 'Größe "neu"\n\u2028\x1b[2J'
 DEEP = b'"deep":' + b"[" * 200_000 + b"]" * 200_000 + b","
@@ -182,3 +185,13 @@ def test_a_broken_chain_refuses_export_and_archive_and_another_labs_export_is_fo
     assert list(tmp_path.iterdir()) == []
     assert "NOT INTACT" in lab.cli("backup", "--out", tmp_path / "x", status=1).stderr
     assert (tmp_path / "x/data/journal.db").exists()
+
+
+def test_a_text_export_tells_a_rejection_and_dates_an_imported_record_as_a_search_does(lab):
+    held = with_approvals(lab).start().host(uid=ADA).call("lab__write_cell", **WHY)
+    decide(lab, id_in(held), "rejected", comment="Wrong sheet")
+    lab.cli("import", "trail", write_trail(lab.folder / "old.jsonl", [{}]), "--reason", "Moving over")
+    call, imported = lab.json("search")
+    lab.cli("export", "--format", "text", "--out", file := lab.folder / "trail.txt")
+    assert f"\n{imported['seq']} {imported['timestamp']} imported " in file.read_text()
+    assert re.search(f'"glp/approve" .* parent={call["seq"]} detail=.*rejected', file.read_text())
