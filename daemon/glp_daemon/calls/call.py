@@ -35,6 +35,7 @@ class Call:
     detail: dict[str, Any] | None = None
     approval_id: object = None  # what the caller presents, if anything
     serves: str | None = None  # the write whose old or new value this call reads
+    follows: tuple[str, ...] = ()  # the calls whose data it carries, as a server's question or a task's poll does
     stand_ins: JsonObject | None = None  # what the trail gets in place of these parameters
     asked_as: str | None = None  # `METHOD /path` at the listener, if it came by a route
     sent_as: str | None = None  # `METHOD /path` at the upstream, if it is a tool made from an endpoint
@@ -61,7 +62,7 @@ class Call:
     @property
     def tools(self) -> tuple[str, ...]:
         """The tools whose data its payloads hold."""
-        return (self.name, self.serves) if self.serves else (self.name,)
+        return (self.name, self.serves) if self.serves else (self.name, *self.follows)
 
 
 @dataclass(slots=True)

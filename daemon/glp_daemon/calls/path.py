@@ -155,8 +155,6 @@ class CallPath:
             self.gate.check(call, request)
             mapping, old = self.policy.value_reads.get(call.name), await self.old_value(call, target)
             await self._decide(call, target)
-            if old is not None:
-                call.detail = {**(call.detail or {}), "old_value": old.seq}
             with self.gate.spending(call, request, old):
                 await self._record_request(call)
             outcome = await self._forward(call, target)
@@ -183,6 +181,8 @@ class CallPath:
             except (Refusal, NotSent) as error:
                 raise await self.turn_down(call, error) from None
             await self._record_request(call)
+            if which == "old":  # also a write that is then refused names it, so that an erasure finds it
+                write.detail = {**(write.detail or {}), "old_value": call.seq}
             outcome = await self._forward(call, target)
             found = finding(outcome, mapping)
             outcome.detail = {"value": found}

@@ -16,7 +16,6 @@ from typing import TYPE_CHECKING, Any
 from glp_daemon.background import spawn
 from glp_daemon.calls.answers import outcome_of, rpc_error
 from glp_daemon.calls.call import Call, Nature, NoAnswer, NotSent
-from glp_daemon.calls.follow_ups import following
 from glp_daemon.calls.path import Recorded
 from glp_daemon.protocol.exact_json import JsonObject
 from glp_daemon.protocol.messages import METHOD_NOT_FOUND, Answer, Invalid, Message
@@ -105,7 +104,8 @@ class Questions:
         call = Call(actor, via, session.label(method) or "", Nature.FOLLOW_UP, server, name, params, parent=parent)
         # A legacy server does not say which of its open calls and tasks a question is for.
         others = [] if slot.is_modern else [each.call for each in session.seats.relays.values() if each.slot is slot]
-        return following(call, {tool for each in (cause, *others) if each for tool in each.tools})
+        call.follows = tuple({tool for each in (cause, *others) if each for tool in each.tools})
+        return call
 
     async def ask(
         self, asker: Asker, calls: dict[str, Call], carrier: Exchange | None, input_required: JsonObject

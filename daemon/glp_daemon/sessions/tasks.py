@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from glp_daemon.background import spawn
 from glp_daemon.calls.answers import outcome_of
 from glp_daemon.calls.call import Call, Nature, NotSent, Outcome
-from glp_daemon.calls.follow_ups import following
 from glp_daemon.calls.path import Recorded
 from glp_daemon.protocol.exact_json import JsonObject, encode, table, text
 from glp_daemon.protocol.messages import INVALID_PARAMS, Answer, Invalid, result_field
@@ -170,7 +169,7 @@ async def follow_task(exchange: Exchange) -> Answer:
     if (task := session.tasks.by_exposed.get(exposed)) is not None:
         server = task.relay.slot.upstream.name
         call = exchange.call(Nature.FOLLOW_UP, server, full_name(server, exchange.method), taskId=task.id)
-        call.parent, causes = task.relay.call.seq, [task.relay.call.name]
+        call.parent, call.follows = task.relay.call.seq, task.relay.call.tools
     else:
         # It may have outlived an earlier connection. On a shared process it could be another host's.
         slots = session.seats.in_view(exchange)
@@ -179,10 +178,10 @@ async def follow_task(exchange: Exchange) -> Answer:
         server = slots[0].upstream.name
         call = exchange.call(Nature.OTHER_METHOD, server, full_name(server, exchange.method))
         pinned = slots[0].upstream.catalogue.by_profile.values()
-        causes = [full_name(server, tool) for pins in pinned for tool in pins.pinned]  # it may be any tool's
+        call.follows = tuple(full_name(server, tool) for pins in pinned for tool in pins.pinned)  # it may be any tool's
     relay = _Following(exchange, server)
     relay.task = task
-    return await relay.run(following(call, causes))
+    return await relay.run(call)
 
 
 async def list_tasks(exchange: Exchange) -> Answer:

@@ -143,6 +143,17 @@ def test_erasing_a_write_also_erases_its_old_and_new_values_and_no_other_call(la
     assert ["erased" in call["result"] for call in lab.calls()] == [False, True, True, True, False]
 
 
+def test_erasing_a_refused_write_also_erases_the_read_that_did_not_give_its_old_value(lab):
+    lab.config["policy"]["read_tools"] = ["lab__fail"]
+    lab.config["policy"]["old_values"] = {"lab__write_cell": {"read": "fail", "arguments": {"text": "value"}}}
+    seq = write(lab, with_signers(lab).host(), "donor-77")
+    assert [call["status"] for call in lab.calls()] == ["failed", "denied"]
+    assert f"(entry {seq - 2})" in lab.cli("show", seq).stdout
+    for person in ("ada", "quinn"):
+        erase_as(lab, person, seq)
+    assert files_holding(lab.state_dir, "donor-77") == []
+
+
 def test_a_study_that_calls_name_keeps_their_segment_though_it_was_never_begun(lab):
     write(lab, with_signers(lab).host("--study", "Tox-9"), "7.10")
     close_segment(lab)
