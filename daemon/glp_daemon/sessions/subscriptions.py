@@ -35,6 +35,7 @@ class Listener:
     tag: JsonObject = field(default_factory=dict)
     wanted: JsonObject = field(default_factory=dict)
     resources: dict[tuple[str, str], str] = field(default_factory=dict)  # (server, its URI) -> the host's URI
+    changing: dict[tuple[str, str], Relay] = field(default_factory=dict)  # the latest open request on each
 
 
 class Subscriptions:
@@ -142,15 +143,17 @@ async def _change(exchange: Exchange, listener: Listener, method: str, exposed: 
     call.method = method
     call.params.pop("notifications", None)
     relay, is_kept = _Subscribing(exchange, server), False
-    relay.listener = listener
+    relay.listener, listener.changing[route] = listener, relay
     listener.resources[route] = exposed  # the first update may overtake the answer
     try:
         answer = await relay.run(call)
         is_kept = method == "resources/subscribe" and not answer.is_error
         return answer
     finally:
-        if not is_kept:
-            exchange.session.subscriptions.forget(listener, server, uri)
+        if listener.changing.get(route) is relay:  # else a later request has the last word
+            del listener.changing[route]
+            if not is_kept:
+                exchange.session.subscriptions.forget(listener, server, uri)
 
 
 async def subscribe(exchange: Exchange) -> Answer:

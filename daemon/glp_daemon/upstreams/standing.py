@@ -18,7 +18,7 @@ class Standing:
         self._link: Link | None = None
         self._is_modern = False
         self._capabilities: JsonObject = {}
-        self._listens: dict[str, Pending] = {}
+        self._asked: dict[str, Pending] = {}  # the request by which this process was asked for each URI
 
     def attach(self, link: Link, greeting: Greeting) -> None:
         self._link, self._is_modern, self._capabilities = link, greeting.revision == MODERN, greeting.capabilities
@@ -32,7 +32,7 @@ class Standing:
 
     def detach(self) -> None:
         self._link = None
-        self._listens.clear()
+        self._asked.clear()
 
     def set_log_level(self, level: str | None) -> None:
         """A modern upstream is told with each request instead."""
@@ -44,13 +44,14 @@ class Standing:
     async def subscribe(self, link: Link, uri: str, params: JsonObject, subscriber: object) -> Answer:
         if self._is_modern and not table(self._capabilities.get("resources")).get("subscribe"):
             return error_answer(METHOD_NOT_FOUND, f"The server {link.name} offers no subscriptions.")
-        is_first = uri not in self.subscribers
         self.subscribers.setdefault(uri, set()).add(subscriber)
         answer = None
         try:
-            pending = self._ask_for(link, uri, params) if is_first else None
-            answer = await pending.answer if pending else EMPTY_RESULT
-            return answer
+            if is_first := not self._stands(uri):
+                self._ask_for(link, uri, params)
+            # Whoever comes while the server has not answered the first shares that one's fate.
+            answer = EMPTY_RESULT if self._is_modern else await self._asked[uri].answer
+            return answer if is_first or answer.is_error else EMPTY_RESULT
         finally:
             if answer is None or answer.is_error:
                 self._forget(uri, subscriber)
@@ -64,10 +65,11 @@ class Standing:
 
     def unsubscribe(self, uri: str, subscriber: object) -> Pending | None:
         """The upstream is told when the last subscriber leaves. Gives that request, if it awaits an answer."""
+        listen = self._asked.get(uri)
         if not self._forget(uri, subscriber) or self._link is None:
             return None
         if self._is_modern:
-            if listen := self._listens.pop(uri, None):
+            if listen is not None:
                 self._link.cancel(listen, NoAnswer("The subscription has ended."))
             return None
         with suppress(NotSent):
@@ -80,13 +82,20 @@ class Standing:
         self.subscribers[uri].remove(subscriber)
         if not self.subscribers[uri]:
             del self.subscribers[uri]
+            self._asked.pop(uri, None)
         return uri not in self.subscribers
 
-    def _ask_for(self, link: Link, uri: str, params: JsonObject) -> Pending | None:
-        if not self._is_modern:
-            return link.request("resources/subscribe", params, self._timeout)
-        self._listens[uri] = self.listen(link, {"resourceSubscriptions": [uri]})
-        return None
+    def _stands(self, uri: str) -> bool:
+        """Whether the server has granted it, or still may. A modern one answers only as it ends a subscription."""
+        if (asked := self._asked.get(uri)) is None or not asked.answer.done():
+            return asked is not None
+        return not (self._is_modern or asked.answer.exception() or asked.answer.result().is_error)
+
+    def _ask_for(self, link: Link, uri: str, params: JsonObject) -> None:
+        if self._is_modern:
+            self._asked[uri] = self.listen(link, {"resourceSubscriptions": [uri]})
+        else:
+            self._asked[uri] = link.request("resources/subscribe", params, self._timeout)
 
     def listen(self, link: Link, wanted: JsonObject) -> Pending:
         return link.request("subscriptions/listen", {"notifications": wanted, "_meta": self._client.envelope}, None)
