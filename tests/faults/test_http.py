@@ -59,7 +59,8 @@ def test_a_damaged_stream_gives_the_same_events_wherever_it_is_cut_into_chunks(n
 @pytest.mark.parametrize("name", STREAMS)
 def test_whatever_a_model_streams_can_be_recorded(name):
     def read(stream):
-        if not heard(data for data, _ in events_in([stream])).has_finished:
+        heard(answers := [data for data, _ in events_in([stream])])
+        if not any(map(Inference().hear, answers)):
             raise GlpError("It has no end.")
 
     only_our_errors(read, damaged_bytes(good := b"".join(STREAMS[name]), 200))

@@ -51,7 +51,8 @@ class Stream:
             connection.on_lost = None
         if inference.error is not None:
             return "failed", "The stream ended with an error."
-        if self._has_ended or (cut is None and (inference.has_finished or not inference.is_recognised)):
+        stops_in_a_line = self.withheld[-1:] not in (b"", b"\r", b"\n")
+        if self._has_ended or (cut is None and inference.may_be_whole and not stops_in_a_line):
             return "ok", None
         return "unknown", cut or f"The server {self._upstream.name} ended the stream before the answer's end."
 

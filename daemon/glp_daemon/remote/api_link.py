@@ -42,6 +42,8 @@ class ApiLink(RemoteLink):
         elif method == "tools/list":
             answer = Answer(encode({"tools": [each.definition(self.config.kind) for each in self._endpoints.values()]}))
         elif method == "tools/call":
+            if not await self.is_still_wanted(pending):
+                return
             answer = await self._call(self._endpoints[params["name"]], table(params.get("arguments")), seconds)
         else:
             answer = error_answer(METHOD_NOT_FOUND, "Method not found")

@@ -23,6 +23,25 @@ KEEP_ALIVE_SECONDS = 1.5
 _OWN_HEADERS = {"user-agent": f"glp-audit/{__version__}", "accept-encoding": "identity"}
 
 
+class _Response(aiohttp.ClientResponse):
+    """Where only the connection's end marks the body's, aiohttp takes a reset for that end too."""
+
+    _closing: "asyncio.Future[None] | None" = None
+
+    async def start(self, connection: aiohttp.connector.Connection) -> aiohttp.ClientResponse:
+        if connection.protocol is not None and (closing := connection.protocol.closed) is not None:
+            self._closing = closing
+            closing.remove_done_callback(_has_failed)  # that of the connection's last response
+            closing.add_done_callback(_has_failed)  # or asyncio would log each reset
+        return await super().start(connection)
+
+    @property
+    def is_cut(self) -> bool:
+        is_framed = "content-length" in self.headers or "transfer-encoding" in self.headers
+        is_success_with_body = self.status < 300 and self.status != 204 and self.method != "HEAD"
+        return is_success_with_body and not is_framed and self._closing is not None and _has_failed(self._closing)
+
+
 class Reply:
     """A response whose head has come. Leaving its `with` block lets go of the connection."""
 
@@ -42,12 +61,18 @@ class Reply:
             pieces.append(await self._client.wait(content.readany(), self._deadline))
             size += len(pieces[-1])
             check_size(self._client.name, size)
+        self._stop_if_cut()
         return b"".join(pieces)
 
     async def chunks(self, silence: float | None) -> AsyncIterator[bytes]:
         """The body as it comes, for as long as no pause is longer than `silence`. Raises `NoAnswer`."""
         while chunk := await self._client.wait(self._response.content.readany(), _deadline(silence)):
             yield chunk
+        self._stop_if_cut()
+
+    def _stop_if_cut(self) -> None:
+        if isinstance(self._response, _Response) and self._response.is_cut:
+            raise NoAnswer(_broke_off(self._client.name))
 
     def __enter__(self) -> "Reply":
         return self
@@ -122,6 +147,7 @@ class HttpsClient:
             cookie_jar=aiohttp.DummyCookieJar(),  # one person's cookie must not go out with another's request
             headers=_OWN_HEADERS,
             middlewares=(self._only_once,),
+            response_class=_Response,
             max_field_size=64 * 1024,
         )
         return self._session
@@ -151,6 +177,10 @@ def check_size(name: str, size: int) -> None:
 
 def _deadline(seconds: float | None) -> float | None:
     return None if seconds is None else asyncio.get_running_loop().time() + seconds
+
+
+def _has_failed(closing: "asyncio.Future[None]") -> bool:
+    return closing.done() and not closing.cancelled() and closing.exception() is not None
 
 
 def _broke_off(name: str) -> str:

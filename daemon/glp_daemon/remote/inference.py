@@ -34,18 +34,26 @@ class _ToolCall:
 
 class Inference:
     def __init__(self) -> None:
-        self.is_recognised = False  # it is in a format whose end can be told
-        self.has_finished = False
+        self._is_recognised = False  # it is in a format whose end can be told
+        self._has_begun = False
+        self._finished: dict[str, bool] = {}  # of each choice
         self.error: JsonObject | None = None
         self._model: str | None = None
         self._counts: dict[str, int] = {}
         self._text, self._reasoning = io.StringIO(), io.StringIO()
         self._calls: dict[str, _ToolCall] = {}
 
+    @property
+    def may_be_whole(self) -> bool:
+        """For a stream that stops with no closing event, as those of some servers do."""
+        if self._is_recognised:
+            return bool(self._finished) and all(self._finished.values())
+        return self._has_begun
+
     def hear(self, data: bytes) -> bool:
         """Takes an event's data, or a whole answer. True if this ends a stream."""
+        self._has_begun |= bool(data)
         if data.startswith(b"[DONE]"):
-            self.has_finished = True
             return True
         try:
             event = table(json.loads(data))
@@ -57,8 +65,7 @@ class Inference:
         self._hear_blocks(kind, event, whole)
         if whole.get("error") or kind == "error":
             self.error = table(whole.get("error")) or event
-        self.is_recognised |= "choices" in event or kind in ("message_start", "response.created")
-        self.has_finished |= kind in _ENDINGS
+        self._is_recognised |= "choices" in event or kind in ("message_start", "response.created")
         return kind in _ENDINGS or self.error is not None
 
     def facts(self) -> dict[str, Any]:
@@ -89,7 +96,8 @@ class Inference:
                 function = table(asked.get("function") or asked.get("custom"))
                 key = f"{choice.get('index')}.{asked.get('index', asked.get('id') or place)}"
                 self._add(key, function.get("name"), function.get("arguments") or function.get("input"))
-            self.has_finished |= bool(choice.get("finish_reason"))
+            index = str(choice.get("index"))
+            self._finished[index] = self._finished.get(index) or bool(choice.get("finish_reason"))
 
     def _hear_blocks(self, kind: str, event: JsonObject, whole: JsonObject) -> None:
         """Anthropic's messages and OpenAI's responses, which both come as numbered blocks."""

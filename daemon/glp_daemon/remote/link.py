@@ -73,6 +73,11 @@ class RemoteLink(Link):
         if not self._pauses:
             self.may_read.set()
 
+    async def is_still_wanted(self, pending: Pending) -> bool:
+        """A token may be long in coming. A call that has ended on the trail meanwhile must not go out after all."""
+        await self.access.sign_in()
+        return not pending.answer.done()
+
     def fail(self, pending: Pending, why: NoAnswer | NotSent) -> None:
         """Does nothing to a request that has had its answer."""
         self._give_up(b"%d" % pending.id, why)

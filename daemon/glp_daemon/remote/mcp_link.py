@@ -59,7 +59,7 @@ class McpLink(RemoteLink):
             self._greeting = pending
         elif self._greeted is not None and not self._greeted.done():
             await asyncio.wait([self._greeted])
-        if pending.answer.done():
+        if not await self.is_still_wanted(pending):
             return
         line = request_line(pending.id, method, params)
         if VERSION_KEY not in table(params.get("_meta")):

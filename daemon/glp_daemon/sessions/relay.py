@@ -194,11 +194,12 @@ class Relay:
             raise NotSent("The host cancelled the call before it was sent.", status="cancelled")
 
     def _give_up(self) -> HearLate:
-        path = self._session.daemon.path
+        path, upstream = self._session.daemon.path, self.slot.upstream
         call = replace(self.call, params={"task": {}} if "task" in self.call.params else {})
 
         def hear_late(answer: Answer) -> None:
             outcome = _judged(call, answer, result_field(answer, "resultType"))
+            upstream.appraise(call, outcome)
             if answer.is_error:  # many servers acknowledge a cancel like this, however far they had come
                 outcome = Outcome("unknown", answer, "The server answered with an error after it was told to stop.")
             path.note_late(call, outcome)
