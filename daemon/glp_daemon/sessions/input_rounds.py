@@ -70,8 +70,8 @@ async def _gather(relay: "Relay", asker: Asker, asked: JsonObject) -> JsonObject
         answers = await questions.ask(asker, calls, exchange, for_host)
     elif not requests:  # the server only wants to be asked again
         await asyncio.sleep(PAUSE_SECONDS)
-    if refused := next((answer for answer in answers.values() if answer.is_error), None):
-        raise NotSent(f"The host answered `{str(refused.tree().get('message'))[:300]}`.")
+    if any(answer.is_error for answer in answers.values()):  # its text is a payload, and stays out of the entry
+        raise NotSent("The host answered the question with an error.")
     responses = own | {key: msgspec.Raw(answer.body) for key, answer in answers.items()}
     state = {"requestState": asked["requestState"]} if "requestState" in asked else {}
     return {"inputResponses": responses, **state} if requests else state

@@ -7,7 +7,7 @@ from tests.daemon.sessions.test_questions import ABLE, ERAS, Dialogue
 from tests.daemon.sessions.test_tasks import begin, poll
 from tests.daemon.upstreams.puppet import last_row, said
 from tests.support.approvals import on_disk
-from tests.support.host import text_of
+from tests.support.host import MODERN, text_of
 from tests.support.keeping import as_person, files_holding, with_signers
 
 
@@ -38,6 +38,19 @@ def test_a_question_is_kept_no_more_than_its_call(withholding, puppets, era):
     dialogue.supplied()
     assert text_of(dialogue.end()) == "done"
     assert (b"donor-7" in on_disk(withholding), b"Sure?" in on_disk(withholding)) == (False, False)
+
+
+@ERAS
+def test_a_hosts_error_in_answer_to_a_question_is_kept_no_more_either(withholding, puppets, era):
+    puppet = puppets("hr", era)
+    host = withholding.start().host("--upstream", "hr", capabilities=ABLE)
+    dialogue = Dialogue(host, puppet)
+    question = host.incoming(dialogue.method)
+    host.write({"jsonrpc": "2.0", "id": question["id"], "error": {"code": -1, "message": "Not for donor-7"}})
+    if era != MODERN:
+        dialogue.supplied()
+    dialogue.end()
+    assert b"donor-7" not in on_disk(withholding)
 
 
 def test_a_question_among_several_calls_is_kept_like_the_most_confidential(withholding, puppets):
