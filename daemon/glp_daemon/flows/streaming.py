@@ -66,9 +66,17 @@ class Stream:
                     raise TimeoutError
                 check_size(upstream.name, self._bytes)
                 if passing := self._hear(events):
-                    await self._request.write(passing)
+                    await self._write(passing)
                 if self._has_ended:
                     _shorten(limit, END_SECONDS)
+
+    async def _write(self, passing: bytes) -> None:
+        """A stop ends this wait too, or a caller who does not read would keep the outcome off the trail."""
+        try:
+            await self._upstream.access.client.wait(self._request.write(passing), None)
+        except NoAnswer:
+            self._has_ended = False  # the closing event must not follow a gap
+            raise
 
     def _hear(self, events: list[Event]) -> bytes:
         """The bytes that may go out now."""

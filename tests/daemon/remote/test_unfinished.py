@@ -1,5 +1,6 @@
 """Requests to an API that are given up, and answers that are cut."""
 
+import json
 import socket
 import struct
 import threading
@@ -104,3 +105,19 @@ def test_an_answer_that_ends_with_its_connection_is_cut_if_that_is_reset(parts, 
 
     remote.answer = answer
     assert (ben.get("/results").status_code, lab.calls()[-1]["status"]) == (code, status)
+
+
+def test_a_stream_whose_caller_has_stopped_reading_gets_its_outcome_at_a_stop():
+    more_than_buffers_hold = b":%b\n\n" % (b"x" * 12 * 2**20)
+    with HttpsLab() as lab, Remote(lab.ca) as remote:
+        lab.config["upstreams"], lab.config["stop_grace_seconds"] = {"llm": remote.upstream(kind="llm")}, 0
+        lab.config["routes"] = [{"methods": ["POST"], "path": "/v1/completions", "upstream": "llm"}]
+        lab.config["policy"] = {"http_allow": ["*"]}
+        remote.answer = lambda each: each.reply(wire.CHAT[0] + more_than_buffers_hold, content_type="text/event-stream")
+        with lab.start().https(lab.token()).stream("POST", "/v1/completions", json={}) as response:
+            pieces = response.iter_raw()
+            next(piece for piece in pieces if b"xx" in piece)
+            lab.daemon.terminate()
+            (outcome,) = wait_for(lambda: lab.entries(kind="outcome"))
+        assert (outcome["status"], outcome["error"]) == ("unknown", "The daemon stopped before the server answered.")
+        assert json.loads(lab.calls()[-1]["result"])["data"] == {"text": "Grü"}
