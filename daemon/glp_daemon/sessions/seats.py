@@ -128,7 +128,7 @@ class Seats:
         elif method == "notifications/resources/updated":
             session.subscriptions.resource_updated(slot, _untagged(params))
         elif method in ("notifications/tasks/status", "notifications/tasks"):
-            session.tasks.hear_status(slot, method, _untagged(params))
+            session.tasks.hear_status(slot, link, method, _untagged(params))
         elif method != "notifications/subscriptions/acknowledged" and not slot.upstream.config.shared:
             self.pass_on(slot, method, params or None)
 

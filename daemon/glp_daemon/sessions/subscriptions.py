@@ -8,7 +8,7 @@ import msgspec
 
 from glp_daemon.access.people import NotAdmitted
 from glp_daemon.calls.answers import outcome_of
-from glp_daemon.calls.call import Call, Nature, NotSent, Outcome
+from glp_daemon.calls.call import Call, Nature, NoAnswer, NotSent, Outcome
 from glp_daemon.calls.path import Recorded
 from glp_daemon.protocol.exact_json import JsonObject, table, text
 from glp_daemon.protocol.messages import EMPTY_RESULT, METHOD_NOT_FOUND, Answer, Invalid, notification_line
@@ -16,6 +16,7 @@ from glp_daemon.protocol.names import full_name
 from glp_daemon.protocol.revisions import LIST_CHANGES, LISTS, SUBSCRIPTION_KEY, TOOLS_CHANGED
 from glp_daemon.sessions.exchange import Exchange
 from glp_daemon.sessions.relay import Relay
+from glp_daemon.upstreams.link import Link, Pending
 from glp_daemon.upstreams.slot import Slot
 from glp_schema.errors import Refusal
 from glp_schema.wire import MAX_CALLS_IN_FLIGHT
@@ -36,6 +37,7 @@ class Listener:
     wanted: JsonObject = field(default_factory=dict)
     resources: dict[tuple[str, str], str] = field(default_factory=dict)  # (server, its URI) -> the host's URI
     changing: dict[tuple[str, str], Relay] = field(default_factory=dict)  # the latest open request on each
+    task_listens: list[tuple[Link, Pending]] = field(default_factory=list)  # opened at upstreams on its behalf
 
 
 class Subscriptions:
@@ -110,6 +112,8 @@ class Subscriptions:
             self.listeners.remove(listener)
         for server, uri in list(listener.resources):
             self.forget(listener, server, uri)
+        for link, pending in listener.task_listens:
+            link.cancel(pending, NoAnswer("The subscription has ended."))
 
     def end(self) -> None:
         for listener in [self.legacy, *self.listeners]:
@@ -177,7 +181,7 @@ async def listen(exchange: Exchange) -> None:
     listener.wanted = {name: True for name in LIST_CHANGES.values() if asked.get(name) is True}
     if uris := await _subscribe_to_each(exchange, listener, named):
         listener.wanted["resourceSubscriptions"] = uris
-    if task_ids := session.tasks.watch(_strings(asked.get("taskIds"))):
+    if task_ids := session.tasks.watch(_strings(asked.get("taskIds")), listener):
         listener.wanted["taskIds"] = task_ids
     if exchange.is_cancelled:
         subscriptions.drop(listener)

@@ -14,7 +14,9 @@ from glp_daemon.protocol.names import full_name
 from glp_daemon.sessions.exchange import Exchange
 from glp_daemon.sessions.lists import refuse_cursor
 from glp_daemon.sessions.relay import Relay
+from glp_daemon.sessions.subscriptions import Listener
 from glp_daemon.upstreams.handshake import UpstreamError
+from glp_daemon.upstreams.link import Link
 from glp_daemon.upstreams.slot import Slot
 from glp_schema.entry import Status
 from glp_schema.errors import GlpError
@@ -72,24 +74,25 @@ class Tasks:
         task = self._renamed_by_call.get(call.seq) or self._renamed_by_call.get(call.parent or 0)
         return Answer(encode(_with_id(answer.tree(), task.exposed))) if task else answer
 
-    def find(self, slot: Slot, task_id: object) -> _Task | None:
-        """The task that the process now in `slot` knows by this id."""
+    def find(self, link: Link | None, task_id: object) -> _Task | None:
+        """The task that the process at `link` knows by this id."""
         tasks = reversed(self.by_exposed.values())
-        return next((task for task in tasks if task.id == task_id and task.relay.link is slot.link), None)
+        return next((task for task in tasks if task.id == task_id and task.relay.link is link), None)
 
-    def watch(self, exposed_ids: list[str]) -> list[str]:
+    def watch(self, exposed_ids: list[str], listener: Listener) -> list[str]:
         """Asks modern upstreams for news of these tasks, and gives the ids that are known."""
         known = [self.by_exposed[exposed] for exposed in exposed_ids if exposed in self.by_exposed]
         for task in known:
             with suppress(NotSent):
-                task.relay.slot.standing.listen(task.relay.link, {"taskIds": [task.id]})
+                link = task.relay.link
+                listener.task_listens.append((link, task.relay.slot.standing.listen(link, {"taskIds": [task.id]})))
         return [task.exposed for task in known]
 
-    def hear_status(self, slot: Slot, method: str, params: JsonObject) -> None:
+    def hear_status(self, slot: Slot, link: Link, method: str, params: JsonObject) -> None:
         async def settle_then_tell() -> None:
             """It runs after the call that has just been answered with this task has adopted it."""
             subscriptions = self._session.subscriptions
-            if (task := self.find(slot, params.get("taskId"))) is None:
+            if (task := self.find(link, params.get("taskId"))) is None:
                 if not (slot.upstream.config.shared or slot.is_modern or slot.client.is_modern):
                     self._session.seats.pass_on(slot, method, params)
                 return
@@ -117,11 +120,11 @@ class Tasks:
 
     def _lose(self, task: _Task) -> None:
         async def record() -> None:
-            outcome = Outcome("unknown", error="Nobody saw the task end.")
-            with suppress(Recorded):
-                await self._session.daemon.path.end(task.relay.call, outcome)
+            """It runs after the last words of the process are dealt with, which may tell how the task ended."""
+            if task.is_open:
+                with suppress(Recorded):
+                    await self.settle(task, Outcome("unknown", error="Nobody saw the task end."))
 
-        self._close(task, "unknown")
         self._session.daemon.keep_until_done(spawn(record()))
 
     def _close(self, task: _Task, status: Status) -> None:
@@ -148,7 +151,7 @@ class _Following(Relay):
         """A server may keep its tasks over a restart. But it may also give the same id to a new one."""
         await super().reach(call)
         if (task := self.task) and task.relay.link is not self.link:
-            is_reused = self.exchange.session.tasks.find(self.slot, task.id) is not None
+            is_reused = self.exchange.session.tasks.find(self.slot.link, task.id) is not None
             if is_reused or self.slot.upstream.config.shared:
                 raise Invalid(INVALID_PARAMS, "That task ended with its server's process.", "Check what it has done.")
 
@@ -191,7 +194,7 @@ async def list_tasks(exchange: Exchange) -> Answer:
     for slot in dict.fromkeys(task.relay.slot for task in tasks.by_exposed.values() if task.relay.link.is_open):
         with suppress(GlpError, UpstreamError):
             for item in (await slot.read_list("tasks/list", "tasks"))["tasks"]:
-                if (task := tasks.find(slot, item.get("taskId"))) is not None:
+                if (task := tasks.find(slot.link, item.get("taskId"))) is not None:
                     await tasks.settle(task, _ending(item))
                     listed.append(_with_id(item, task.exposed))
     await exchange.record(listed=len(listed))

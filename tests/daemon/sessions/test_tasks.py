@@ -1,5 +1,7 @@
 """A call that runs as a task is in flight until the task is seen to end."""
 
+import json
+
 import pytest
 
 from tests.daemon.upstreams.puppet import REASON, last_row, said
@@ -104,3 +106,29 @@ def test_tasks_are_not_offered_across_eras(lab, puppets):
         host = lab.host("--upstream", puppet.name, revision=era, capabilities=able)
         assert "tasks" not in str([host.greeting["result"]["capabilities"], puppet.processes[-1].capabilities])
     assert "Leave out `task`" in text_of(host.request("tools/call", {"name": "read", "task": {}}))
+
+
+def test_the_server_is_told_when_a_host_no_longer_listens_to_a_task(stage):
+    host = stage.front(stage.new, MODERN)
+    listen = host.send("subscriptions/listen", {"notifications": {"taskIds": [begin(host, stage.new)[0]]}})
+    asked = stage.new.next("subscriptions/listen")
+    host.incoming("notifications/subscriptions/acknowledged")
+    host.notify("notifications/cancelled", {"requestId": listen})
+    stage.new.echo()
+    host.call("read")  # the server has now heard all that came before
+    assert [each["params"]["requestId"] for each in stage.new.got("notifications/cancelled")] == [asked["id"]]
+
+
+@pytest.mark.parametrize("is_polled", [True, False])
+def test_the_end_of_a_task_counts_if_it_is_the_last_word_of_its_process(stage, is_polled):
+    host = stage.front(stage.new, MODERN)
+    task_id, process = begin(host, stage.new)
+    state = {"taskId": "t", "status": "completed", "result": said("done")}
+    last = {"method": "notifications/tasks", "params": state}
+    if is_polled:
+        host.send("tasks/get", {"taskId": task_id})
+        last = {"id": stage.new.next("tasks/get")["id"], "result": {"resultType": "complete", **state}}
+    process.write(json.dumps({"jsonrpc": "2.0", **last}).encode())  # with no line break, it is read at the very end
+    process.end()
+    wait_for(lambda: last_row(stage)["status"] != "in_flight")
+    assert last_row(stage)["status"] == "ok"
