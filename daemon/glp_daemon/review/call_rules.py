@@ -51,8 +51,8 @@ class CallRules:
         tool, person = call.tool or call.method, call.principal_id
         if call.status == "denied":
             yield from _refusal(call)
-        elif call.kind == "request" and call.status != "ok" and (doubt := list(self._doubt(call))):
-            yield hit("unknown_outcome", *doubt, recorded=call.error, server=call.server or tool)
+        elif call.is_in_doubt:
+            yield hit("unknown_outcome", *self._doubt(call), recorded=call.error, server=call.server or tool)
         if call.is_write:
             if call.has_failed:
                 yield hit("failed_write", say("failed_write"), *_late(call), recorded=call.error, tool=tool)
@@ -66,7 +66,7 @@ class CallRules:
 
     def remember(self, write: Item) -> int | None:
         """The entry of an equal write, by the same person shortly before, that may have taken effect."""
-        if write.arguments is None:
+        if write.arguments is None or write.was_not_sent:
             return None
         spelt, now = write.arguments.encode(), datetime.fromisoformat(write.timestamp)
         with suppress(BadJson):
@@ -82,14 +82,10 @@ class CallRules:
         return earlier[1] if earlier else None
 
     def _doubt(self, call: Item) -> Iterator[Phrase]:
-        if call.status == "unknown":
-            yield say("unknown")
-            yield from _late(call)
-            if found := self._source.reconciliation(call.seq):
-                yield say("reconciled", name=found.name, status=found.result, reason=found.reason)
-        elif call.status == "in_flight" or (call.is_write and call.status == "cancelled"):
-            yield say(call.status)
-            yield from _late(call)
+        yield say(call.status)
+        yield from _late(call)
+        if call.status == "unknown" and (found := self._source.reconciliation(call.seq)):
+            yield say("reconciled", name=found.name, status=found.result, reason=found.reason)
 
     def _says_too_little(self, reason: str | None, tool: str) -> bool:
         if not (least := self._config.min_reason_letters):

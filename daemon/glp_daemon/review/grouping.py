@@ -60,16 +60,12 @@ def _new_group(hit: Hit, time: str) -> Group:
 
 
 def _state(item: Item, hit: Hit, notes: list[Note]) -> State:
-    """The last flag or close decides, of those whose writer saw the row as it now is and did not make it."""
-    deciding = [
-        note
-        for note in notes
-        if note.action != "comment"
-        and note.as_of >= (item.seq if hit.kind == "picked" else item.outcome or item.seq)
-        and not (hit.is_own_act and note.principal_id == item.principal_id)
-    ]
-    if not deciding:
+    """The last flag or close decides, of those whose writer saw the finding as it now is and did not make it."""
+    arose = item.outcome if item.outcome and hit.kind in ("unknown_outcome", "failed_write") else item.seq
+    notes = [note for note in notes if note.action != "comment"]
+    notes = [note for note in notes if not (hit.is_own_act and note.principal_id == item.principal_id)]
+    if not (deciding := [note for note in notes if note.as_of >= arose]):
         return "closed" if hit.kind == "picked" else "open"  # a mere comment asks for nothing
-    on_call = [note for note in deciding if note.call is not None]  # closing its group does not lift a call's own flag
+    on_call = [note for note in notes if note.call is not None]  # closing its group does not lift a call's own flag
     latest = [max(some, key=lambda note: note.seq) for some in (deciding, on_call) if some]
     return "flagged" if any(note.action == "flag" for note in latest) else "closed"

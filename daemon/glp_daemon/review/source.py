@@ -19,6 +19,11 @@ T = TypeVar("T", Note, SignOff)
 NOTE_SUBJECT = "review-note/"
 SIGN_OFF_SUBJECT = "review-signed/"
 RECONCILED_SUBJECT = "finding:"
+# Only by these words does the trail tell such a call from one that was cancelled after it was sent.
+_CANCELLED_UNSENT = (
+    "The host cancelled the call before it was sent.",
+    "The caller went away before the request was sent.",
+)
 
 
 class Item(msgspec.Struct, gc=False):
@@ -40,7 +45,7 @@ class Item(msgspec.Struct, gc=False):
     rule: str | None
     error: str | None
     subject: str | None
-    outcome: int | None  # the entry that ended it
+    outcome: int | None  # the entry that ended it; in a period's rows, its late answer if it has one
     arguments: str | None  # of a write only, and only if they are stored
     detail: str | None  # JSON; of a call that was not forwarded, or an event
     placed_at: str  # decides its period: its timestamp, unless the clock was ahead
@@ -62,6 +67,17 @@ class Item(msgspec.Struct, gc=False):
     def has_failed(self) -> bool:
         """A task that was reported as completed may yet give an error as its result."""
         return self.status == "failed" or (self.status, self.late_status) == ("ok", "failed")
+
+    @property
+    def was_not_sent(self) -> bool:
+        return self.status == "cancelled" and self.error in _CANCELLED_UNSENT
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether nobody can tell from the trail what it did."""
+        if self.status == "cancelled":
+            return self.kind == "request" and self.is_write and not self.was_not_sent
+        return self.kind == "request" and self.status in ("unknown", "in_flight")
 
     @property
     def is_automatic(self) -> bool:
@@ -99,6 +115,8 @@ class JournalSource:
         for row in self._trail.rows(query, (since, until, str([*ahead]))):
             item = Item(*row)
             item.placed_at = ahead.get(item.seq, item.timestamp)
+            if item.late_status:
+                item.outcome = max((seq for _, seq in self._answers(item.seq, item.seq, item.seq)), default=None)
             yield item
 
     def item(self, seq: int) -> Item | None:
@@ -129,17 +147,15 @@ class JournalSource:
         return any(list(each.rows(query, (since, until, after))) for each in self._trail.segments if each.last > after)
 
     def has_ended_badly(self, since: str, until: str, after: int) -> bool:
-        """Whether a call of the period that was still running at entry `after` has since ended as a finding."""
-        row = self._at(after, "SELECT entry ->> '$.open_from' FROM journal WHERE seq = ?")
-        if not row or row[0] > after:
-            return False
-        query = (
-            "SELECT 1 FROM activity WHERE seq BETWEEN ?1 AND ?2 AND +timestamp BETWEEN ?3 AND ?4 AND +outcome > ?2"
-            " AND (status = 'unknown' OR (status <> 'ok' AND record_class = 'gxp_data'"
-            " AND coalesce(rule, '') NOT GLOB 'old_values:*')) LIMIT 1"
-        )
-        segments = (each for each in self._trail.segments if each.first <= after and row[0] <= each.last)
-        return any(list(each.rows(query, (row[0], after, since, until))) for each in segments)
+        """Whether an outcome or a late answer after entry `after` has made or changed a finding of the period."""
+        span = f"SELECT min(seq), max(seq) {_DATED} AND seq <= ?"
+        for first, last in list(self._trail.rows(span, (since, until, after))):
+            for seq, _ in self._answers(first, last, after) if first else ():
+                call = self.item(seq)
+                is_finding = call and (call.is_in_doubt or (call.is_write and call.has_failed))
+                if call and is_finding and since <= call.timestamp <= until:
+                    return True
+        return False
 
     def notes(self, since: str) -> list[Note]:
         """Those on periods that end at `since` or later, oldest first."""
@@ -156,6 +172,13 @@ class JournalSource:
 
     def gaps(self) -> list[str]:
         return list(gaps_of(self._trail))
+
+    def _answers(self, first: int, last: int, after: int) -> list[tuple[int, int]]:
+        """Each call from `first` to `last` with each of its outcomes and late answers that follow entry `after`."""
+        query = "SELECT request, seq FROM journal INDEXED BY journal_by_request"
+        query += " WHERE request BETWEEN ? AND ? AND seq > ?"
+        segments = (each for each in self._trail.segments if each.last > after)
+        return [row for each in segments for row in each.rows(query, (first, last, after))]
 
     def _at(self, seq: int, query: str) -> Any:
         segment = self._trail.holding(seq)

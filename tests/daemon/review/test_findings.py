@@ -3,12 +3,16 @@
 from contextlib import closing
 from datetime import date, timedelta
 from typing import get_args
+from unittest.mock import Mock
 
 import pytest
 
+from glp_daemon.calls.call import NotSent
+from glp_daemon.flows.passage import Passage
 from glp_daemon.review.findings import group_id
 from glp_daemon.review.reviewing import Request, review_journal
 from glp_daemon.review.source import NOTE_SUBJECT, SIGN_OFF_SUBJECT
+from glp_daemon.sessions.relay import Relay
 from glp_schema.config.review import ReviewConfig
 from glp_schema.config.root import check
 from glp_schema.control.review import FindingKind
@@ -271,6 +275,58 @@ def test_a_call_that_ends_as_a_finding_after_its_period_was_signed_reopens_it(tm
         scribe.add(system_event("review/signed", subject=f"{SIGN_OFF_SUBJECT}{detail['until']}/2", detail=detail))
         scribe.answer(running, status)
     assert [each.state for each in reviewed(tmp_path, since, until).periods] == [state]
+
+
+@pytest.mark.parametrize(
+    ("tool", "status", "late", "state"),
+    [
+        ("lims__write_weight", "ok", "failed", "reopened"),
+        ("lims__write_weight", "cancelled", "ok", "reopened"),
+        ("lims__read_weight", "unknown", "ok", "reopened"),
+        ("lims__read_weight", "cancelled", "ok", "signed"),
+    ],
+)
+def test_a_late_answer_that_makes_or_changes_a_finding_opens_it_and_its_period(tmp_path, tool, status, late, state):
+    since, until = "2025-09-01T00:00", "2025-09-01T10:30"
+    with closing(Scribe(tmp_path)) as scribe:
+        scribe.now = local("2025-09-01T10:00")
+        seq = write(scribe, 1, status, tool=tool)
+        close_and_sign(scribe, since, until, failed_write=("tool", tool), unknown_outcome=("server", "lims"))
+        scribe.add(Entry(kind="late", record_class="gxp_data", request=seq, status=late))
+    review = reviewed(tmp_path, since, until)
+    assert (review.periods[0].state, review.open) == (state, state == "reopened")
+
+
+def test_a_running_write_that_ends_well_leaves_its_closed_findings_closed(tmp_path):
+    since, until = "2025-09-01T00:00", "2025-09-01T10:30"
+    with closing(Scribe(tmp_path)) as scribe:
+        scribe.now = local("2025-09-01T10:00")
+        running = scribe.ask("ada", "lims__write_weight", {}, "fix")
+        close_and_sign(scribe, since, until, thin_reason=("person", "ada"), unknown_outcome=("server", "lims"))
+        scribe.answer(running)
+    review = reviewed(tmp_path, since, until)
+    assert (review.periods[0].state, review.findings, review.open) == ("signed", 1, 0)
+
+
+def close_and_sign(scribe, since, until, **groups):
+    scribe.now += timedelta(hours=1)
+    seen = {"since": timestamp(local(since)), "until": timestamp(local(until)), "as_of": scribe.seq}
+    note = seen | {"action": "close", "groups": [group_id(kind, (fact,)) for kind, fact in groups.items()]}
+    scribe.add(system_event("glp/review.note", subject=f"{NOTE_SUBJECT}{seen['until']}/1", reason="Fine", detail=note))
+    signed = seen | {"calls": 1, "findings": 1, "flagged": 0, "own_left_out": 0, "meaning": "reviewed", "signature": 0}
+    scribe.add(system_event("review/signed", subject=f"{SIGN_OFF_SUBJECT}{seen['until']}/2", detail=signed))
+
+
+@pytest.mark.parametrize("sender", [Relay._stop_if_cancelled, Passage._stop_if_gone])
+def test_a_write_that_was_cancelled_before_it_was_sent_is_no_finding_and_its_retry_no_repeat(tmp_path, sender):
+    with pytest.raises(NotSent) as stopped:
+        sender(Mock())
+    with closing(Scribe(tmp_path)) as scribe:
+        scribe.now = local("2025-09-01T10:00")
+        unsent = scribe.ask("ada", "lims__write_weight", {"value": 1}, GOOD)
+        scribe.answer(unsent, stopped.value.status, error=stopped.value.cause)
+        write(scribe, 1)
+    assert found(reviewed(tmp_path)) == []
 
 
 def test_a_late_answer_stands_in_the_finding_and_a_late_error_makes_a_write_a_failed_one(tmp_path):
