@@ -32,6 +32,8 @@ MAX_QUOTED_BYTES = 16 * 1024
 
 # These change from one attempt to the next, and say how a call travels rather than what it does.
 _UNBOUND = ("_meta", "task")
+# These say which program or address a call reaches, and which data. A new secret or timeout changes neither.
+_DESTINATION = ("command", "args", "env", "cwd", "roots", "url", "kind", "headers", "endpoints", "openapi")
 _ASK_ANEW = "If the change is still wanted, make the same call again, without an approval id, to ask anew."
 
 
@@ -106,6 +108,9 @@ class Gate:
         if state.approver and not self.still_may(state.approver, DECIDE):
             why = f"{state.approver.name} is no longer an approver"
             self._refuse(call, request, "approver-removed", why, _ASK_ANEW, "void")
+        if state.server and state.server != self._destination(call):
+            why = f"the server {call.server} has been set up differently since approval was asked for"
+            self._refuse(call, request, "server-changed", why, _ASK_ANEW, "void")
 
     @contextmanager
     def spending(self, call: Call, request: Request | None, old: Reading | None) -> Iterator[None]:
@@ -136,6 +141,11 @@ class Gate:
         principal = self._daemon.config.principals.get(actor.id)
         return principal is not None and any(has_scope(role, scope) for role in principal.roles)
 
+    def _destination(self, call: Call) -> str:
+        upstream = self._daemon.config.upstreams.get(call.server or "")
+        settings = msgspec.json.encode(upstream and [getattr(upstream, key) for key in _DESTINATION], order="sorted")
+        return self._daemon.recorder.digest(settings, "destination")[0]
+
     def _find(self, call: Call, binding: str) -> Request | None:
         if call.approval_id is None:
             request = self._requests.by_binding.get(binding)
@@ -154,7 +164,7 @@ class Gate:
         return request
 
     async def _ask(self, call: Call, target: Target, binding: str) -> Request:
-        daemon, params = self._daemon, encode(call.params)
+        daemon, params, server = self._daemon, encode(call.params), self._destination(call)
         self._check_room(call, len(params))
         async with daemon.path.turn(call):
             old = await daemon.path.old_value(call, target)
@@ -162,7 +172,7 @@ class Gate:
         self._check_room(call, sight.size)
         approval_id, expires = new_id(daemon.path.policy.config.approval_ttl_seconds)
         state = State(id=approval_id, status="pending", expires=expires, binding=binding, requester=call.actor)
-        state = msgspec.structs.replace(state, old_value=self.fingerprint(old))
+        state = msgspec.structs.replace(state, old_value=self.fingerprint(old), server=server)
         if old is not None:
             call.detail = {**(call.detail or {}), "old_value": old.seq}
         _link(call, state, is_change=True)

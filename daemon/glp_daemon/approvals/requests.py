@@ -43,6 +43,7 @@ class State(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
     requester: Actor
     held: int = 0  # the entry of the held call; left out in the first state, which comes right after that
     old_value: str | None = None  # keyed digest of the value that the approver is shown
+    server: str | None = None  # keyed digest of the settings that say where the call goes
     approver: Actor | None = None
     comment: str | None = None
     reviewed_by: tuple[str, ...] = ()

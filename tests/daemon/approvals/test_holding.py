@@ -253,6 +253,21 @@ def test_an_approval_dies_with_its_approvers_role_and_with_time(lab):
     assert lab.effects() == []
 
 
+@pytest.mark.long
+def test_an_approval_outlives_a_new_timeout_and_is_void_once_its_server_is_another(lab):
+    host, upstream = with_approvals(lab).start().host(uid=ADA), lab.config["upstreams"]["lab"]
+    for cell in ("A1", "A2"):
+        decide(lab, id_in(write(host, cell)))
+    upstream["timeout"] = 99
+    lab.reload()
+    assert succeeded(write(host, "A1"))
+    upstream["env"] = {"DATABASE": "production"}
+    lab.reload()
+    assert_refused(lab, write(host, "A2"), "server-changed")
+    assert id_in(write(host, "A2"))
+    assert runs(lab, "A2") == 0
+
+
 @pytest.mark.parametrize("is_killed", [False, True])
 def test_twenty_connections_share_one_request_and_one_notice_and_run_the_write_once(lab, is_killed):
     notices = lab.folder / "notices"
