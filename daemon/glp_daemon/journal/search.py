@@ -114,7 +114,9 @@ def show(path: Path, seq: int) -> Shown:
     with open_trail(path) as trail:
         first = next((each for (each,) in _at(trail, "SELECT coalesce(request, seq) FROM journal", seq)), seq)
         if not (rows := _at(trail, f"SELECT {_COLUMNS}, arguments, result, outcome FROM activity", first)):
-            cause = f"There is no entry {seq}." if first == seq else f"Entry {seq} answers {first}, which is gone."
+            # A call that is hidden from the caller is answered like one that never was.
+            is_gone = first != seq and not (trail.holding(first) or trail.boundary)
+            cause = f"Entry {seq} answers {first}, which is gone." if is_gone else f"There is no entry {seq}."
             kept = f"The trail has entries {trail.segments[0].first} to {trail.segments[-1].last}."
             raise GlpError(cause, " ".join((kept, *gaps_of(trail))))
         *row, arguments, result, outcome = rows[0]
