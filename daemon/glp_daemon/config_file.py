@@ -15,7 +15,8 @@ from glp_schema.errors import GlpError
 _NO_SECRET = re.compile(r"true|false|none|null|auto|enabled|disabled|/.*/.*", re.IGNORECASE)
 _NAMED_VALUE = re.compile(r"([\w-]+)(?:=|: ?)(?:(?:Bearer|Basic) )?([^\s&;]+)")
 _PASSING_OPTION = re.compile(r"^--(env|header)=")
-_JSON_MEMBER = re.compile(r'"([\w.-]++)"\s*+:\s*+"([^"]++)"')
+_JSON_MEMBER = re.compile(r'"([\w.-]++)"\s*+:\s*+"((?:[^"\\]|\\.)++)"')
+_JSON_ESCAPE = re.compile(r'\\(["\\/])')
 
 
 class NoCredentials(GlpError):
@@ -77,7 +78,9 @@ def inline_secrets(upstream: UpstreamConfig) -> Iterator[str]:
     named = [*upstream.env.items(), *((name, value) for name, value in options if re.fullmatch(r"--?[\w-]+", name))]
     for text in (*upstream.env.values(), *upstream.args):
         named += _NAMED_VALUE.findall(_PASSING_OPTION.sub("", text).rpartition("?")[2])
-        named += [(name, value) for name, value in _JSON_MEMBER.findall(text) if is_credential_field(name)]
+        for name, spelt in _JSON_MEMBER.findall(text):
+            if is_credential_field(name):
+                named += [(name, spelt), (name, _JSON_ESCAPE.sub(r"\1", spelt))]
         for password in URL_PASSWORD.findall(text):
             yield from (password, unquote(password))
     named += [(name, value) for name, value in upstream.headers.items() if "${" not in value]

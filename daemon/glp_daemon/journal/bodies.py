@@ -21,6 +21,8 @@ _LEAST_STRICT_FIRST = get_args(BodyMode)
 # JSON inside a text block may hold NaN, as Python servers write it.
 _RAW: Any = msgspec.Raw
 _parse_text = json.JSONDecoder(parse_int=_RAW, parse_float=_RAW, parse_constant=_RAW).raw_decode
+# Data that stands within other data is searched once more for each level.
+MAX_DATA_LEVELS = 8
 _JSON_START = re.compile(r"[\s\ufeff]*+(?=[{[])")
 
 
@@ -72,13 +74,16 @@ def mask_paths(payload: bytes, paths: frozenset[str]) -> bytes | None:
         return None
 
 
-def _mask_within(tree: Any, queries: list["JSONPathQuery"]) -> int:
+def _mask_within(tree: Any, queries: list["JSONPathQuery"], level: int = 0) -> int:
     """Each place where a tool's data stands is a root, and so is JSON in text: servers often give data twice."""
+    if level > MAX_DATA_LEVELS:
+        raise RecursionError
     masked = 0
     for key, value in list(tree.items() if isinstance(tree, dict) else enumerate(tree)):
         if isinstance(value, dict | list):
-            masked += _mask_within(value, queries)
-            if _holds_data(table(tree), key):
+            is_root = _holds_data(table(tree), key)
+            masked += _mask_within(value, queries, level + is_root)
+            if is_root:
                 masked += _mask(tree, str(key), queries)
         elif isinstance(value, str) and _JSON_START.match(value):
             masked += _mask_json_text(tree, key, queries)

@@ -21,11 +21,14 @@ _TOKEN = re.compile(rf"(?P<string>{_STRING})(?P<colon>\s*+:\s*+)?")
 _TOKEN_OR_NUMBER = re.compile(rf"{_TOKEN.pattern}|-?\d[\d.eE+-]*+")
 # Text may be cut short. A string that had to end would be tried again from each quote in it.
 _OPEN_STRING = re.compile(rf"{_STRING}?")
-_QUOTED_NAME = re.compile(r'"(?P<name>[^"\\\n]{1,256}+)"\s*+:\s*+(?=["\[{]|-?\d)')
-_PIECE = re.compile(rf"{_STRING}?|(?P<opens>[\[{{])|(?P<closes>[\]}}])|[\w.+-]++")
+# In source code such as `"Bad " + token + ": "`, the first quote ends a string.
+_QUOTED_NAME = re.compile(r'"(?! *+[+,])(?P<name>[^"\\\n]{1,256}+)"\s*+:\s*+(?=["\[{]|-?\d)')
+_SCALAR = r"(?:-?\d++(?:\.\d++)?+(?:[eE][+-]?\d++)?+|true|false|null|NaN|-?Infinity)(?![\w.+-])"
+_PIECE = re.compile(rf'{_STRING}|{_SCALAR}|(?P<opens>[\[{{])|(?P<closes>[\]}}])|(?P<cut>".*+)|(?P<word>[\w.+-]++)')
 _URI_MEMBER = "uri"
-_URI_PASSWORD = re.compile(r"(://[^/:@\s]*+:)[^/@\s]++@(?!sha\d+:)")  # not an image's `name:tag@sha256:`
-_QUERY_FIELD = re.compile(r"(?<=[?&])([^=?&#\s]++)=[^&#\s]++")
+# Not a port with an `@` further on, an IPv6 address, or an image's `name:tag@sha256:`.
+_URI_PASSWORD = re.compile(r'(://[^/:@\s"\[]*+:)(?!\d++[?#;,])[^/@\s"]++@(?!sha\d+:)')
+_QUERY_FIELD = re.compile(r'(?<=[?&])([^=?&#\s]++)=[^&#\s"`]++')
 # `\u00` can spell any letter of a name.
 _HINTS = (*(hint.encode() for hint in CREDENTIAL_HINTS), b"\\u00", f'{_URI_MEMBER}"'.encode())
 _LONGEST_HINT = max(map(len, _HINTS))
@@ -135,13 +138,19 @@ def _letters(text: str) -> bytes:
 
 
 def _end_of_value(text: str, start: int) -> int:
-    """Counts brackets, since a parser would give up on deep nesting and leave the call without its outcome."""
-    depth = 0
+    """Counts brackets, since a parser would give up on deep nesting and leave the call without its outcome.
+
+    In a log or in source code the value may never end. It is then taken only as far as it reads as JSON.
+    """
+    depth, end = 0, start
     for piece in _PIECE.finditer(text, start):
+        if depth and piece.lastgroup == "word":
+            break
         depth += (piece.lastgroup == "opens") - (piece.lastgroup == "closes")
-        if not depth:
-            return piece.end()
-    return len(text)
+        end = piece.end()
+        if not depth or piece.lastgroup == "cut":
+            break
+    return end
 
 
 def _without_quoted_fields(text: str, levels: int = MAX_TEXT_LEVELS) -> str:

@@ -51,6 +51,10 @@ def test_a_path_masks_wherever_a_tools_data_stands(around):
     assert (kept.count(b"***"), kept.count(b"Bo"), kept.count(b"Ida")) == (payload.count(b"Ida"),) * 2 + (0,)
 
 
+def test_data_within_data_is_not_searched_again_without_end():
+    assert masked(b'{"arguments":' * 50 + b'{"name":1}' + b"}" * 50, "$.name") is None
+
+
 def test_a_path_leaves_text_without_a_match_as_it_is():
     payload = json.dumps({"arguments": {"donor": "Ida", "notes": ['{ "ph": 1.10 }\n', "[1] Smith", "[" * 5000]}})
     assert json.loads(masked(payload.encode(), "$.donor")) == json.loads(payload.replace("Ida", "***"))

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from glp_daemon.config_file import inline_secrets
-from glp_daemon.journal.redaction import SLICE_BYTES, Redactor
+from glp_daemon.journal.redaction import SLICE_BYTES, Redactor, without_uri_credentials
 from glp_schema.config import UpstreamConfig
 from tests.support.approvals import on_disk
 
@@ -50,8 +50,21 @@ def test_other_text_with_quotes_is_kept(text):
     assert Redactor().payload(payload := json.dumps([text]).encode()) == payload
 
 
-def test_a_credential_in_json_text_that_is_cut_short_is_masked():
-    assert Redactor().payload(json.dumps(['{"token": "hunt']).encode()) == json.dumps(['{"token": "***"']).encode()
+@pytest.mark.parametrize("code", ['log("Bad " + token + ": " + why);\nrun();', 'cat("got", token, ": ", n)\nplot("a")'])
+def test_code_between_two_strings_is_not_taken_for_a_name(code):
+    assert Redactor().payload(payload := json.dumps([code]).encode()) == payload
+
+
+@pytest.mark.parametrize("value", ['"hunt', '{"user": "a", "pin": [-1.2e3, null, NaN, "hunt"', '["a", "hunt', "{"])
+@pytest.mark.parametrize("rest", ["", "\n2027-01-04 pH 7.1\n2027-01-05 pH 7.2", "\n dose = 5; }"])
+def test_a_credential_in_json_text_that_is_cut_short_is_masked_and_the_next_lines_are_kept(value, rest):
+    masked = Redactor().payload(json.dumps(['{"token": ' + value + rest]).encode())
+    assert json.loads(masked) == ['{"token": "***"' + rest]
+
+
+def test_a_key_with_line_breaks_in_json_text_is_masked_whole():
+    masked = Redactor().payload(json.dumps(['{"private_key": "BEGIN\nhunt\nEND", "ph": 7}']).encode())
+    assert json.loads(masked) == ['{"private_key": "***", "ph": 7}']
 
 
 def test_text_with_a_million_unmatched_quotes_is_searched_once():
@@ -68,7 +81,23 @@ def test_a_credential_in_a_resources_uri_reaches_neither_entry_nor_body(lab, all
     assert b"hunter2" not in on_disk(lab)
 
 
-@pytest.mark.parametrize("uri", ["docker://r:4.4@sha256:9f", "https://lims:8080/a@b?key=7", "mailto:ada@lab.example"])
+@pytest.mark.parametrize("text", ['{"url":"https://lims?token=%s","lot":"7"}', "`db://ada:%s@lims?a=1` is denied."])
+def test_the_text_around_a_uri_is_kept(text):
+    assert without_uri_credentials(text % "hunter2") == text % "***"
+
+
+@pytest.mark.parametrize(
+    "uri",
+    [
+        "docker://r:4.4@sha256:9f",
+        "https://lims:8080/a@b?key=7",
+        "mailto:ada@lab.example",
+        "https://lims:8443?owner=ada@lab.example",
+        "jdbc:sqlserver://lims:1433;user=ada@lab",
+        "opc.tcp://[fe80::1]:4840#a@b",
+        '{"url":"https://lims","by":"ada@lab"}',
+    ],
+)
 def test_a_uri_without_a_credential_is_kept(uri):
     assert Redactor().payload(payload := json.dumps({"uri": uri}).encode()) == payload
 
@@ -98,6 +127,12 @@ def test_secrets_in_the_config_are_told_from_settings():
         env={"LIMS_KEY": "env-1", "DB": "postgres://lab:env-2@db/lims", "USE_TOKEN": "true", "FOLDER": "/srv/studies"},
     )
     assert set(inline_secrets(upstream)) == {"arg-1", "arg-2", "arg-3", "env-1", "env-2"}
+
+
+def test_a_secret_in_json_in_the_config_is_known_without_its_escapes():
+    setting = json.dumps({"password": (secret := 'hun"ter\\2')})
+    redactor = Redactor(inline_secrets(UpstreamConfig(args=[setting])))
+    assert (redactor.text(secret), redactor.text(setting)) == ("***", '{"password": "***"}')
 
 
 def test_secrets_in_json_or_behind_an_option_in_the_config_stay_off_the_trail(lab):
