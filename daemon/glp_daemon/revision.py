@@ -97,8 +97,8 @@ def _last_recorded(recorder: Recorder) -> _Body | None:
     config = masked(last.config)
     launches = [UpstreamConfig(args=each["args"], env=each["env"]) for each in config["upstreams"].values()]
     redactor = Redactor(secret for each in launches for secret in inline_secrets(each) if MASK not in secret)
-    for env in (each["env"] for each in config["upstreams"].values()):
-        env |= {name: _fingerprint(recorder, value) for name, value in env.items() if redactor.text(value) != value}
+    for table in (each[key] for each in config["upstreams"].values() for key in ("env", "headers")):
+        table |= {name: _fingerprint(recorder, value) for name, value in table.items() if redactor.text(value) != value}
     return msgspec.json.decode(redactor.secrets_only(msgspec.json.encode(_Body([], config, unsigned))), type=_Body)
 
 

@@ -58,6 +58,7 @@ def test_the_copy_holds_what_a_crash_left_in_the_wal_and_a_failed_copy_stops_the
 def test_a_secret_that_the_first_release_recorded_unmasked_is_no_change_and_is_not_copied(lab):
     upstream = lab.config["upstreams"]["lab"]
     upstream["env"], upstream["args"] = {"HEADERS": '{"token": "hidden-2"}'}, ["--env=DB_PASS=hidden-3"]
+    lab.config["upstreams"]["far"] = {"url": "https://localhost:1/mcp", "headers": {"X-Lab": "hidden-3"}}
     command = ["true", "https://chat.example.org/hooks/hidden-1", "--token"]
     lab.config["alerts"], lab.config["anchors"] = {"command": command}, {"a": {"kind": "command", "command": command}}
     lab.write_config()
