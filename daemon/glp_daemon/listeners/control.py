@@ -13,7 +13,7 @@ from glp_daemon.access.people import Identify, NotAdmitted
 from glp_daemon.access.roles import scopes_of
 from glp_daemon.background import spawn
 from glp_daemon.journal.writer import JournalUnavailable
-from glp_daemon.operations.dispatcher import Context
+from glp_daemon.operations.dispatcher import Context, Prompt
 from glp_daemon.protocol.exact_json import BadJson, encode, parse_request
 from glp_daemon.protocol.messages import (
     METHOD_NOT_FOUND,
@@ -55,6 +55,7 @@ class ControlSession:
         self._via = Via(transport, "control", secrets.token_hex(6))
         self._working: set[asyncio.Task[None]] = set()
         self._room = asyncio.Semaphore(MAX_OPERATIONS_IN_FLIGHT)
+        self._prompts: list[Prompt] = []
         self._is_finishing = False
 
     def receive(self, line: bytes, reply: Reply) -> None:
@@ -100,7 +101,7 @@ class ControlSession:
             except Refusal as refusal:
                 raise await self._recorded(refusal, method) from None
             async with self._room:
-                context = Context(self._daemon, actor, self._via)
+                context = Context(self._daemon, actor, self._via, prompts=self._prompts)
                 context.progress = partial(self._progress, context)
                 answer = Answer(encode(await dispatcher.run(operation, context, message.params)))
         except GlpError as error:

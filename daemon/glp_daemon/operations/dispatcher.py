@@ -28,12 +28,23 @@ from glp_schema.credentials import is_credential_field
 from glp_schema.entry import Actor, Entry, RecordClass, Via
 from glp_schema.errors import GlpError, Refusal
 from glp_schema.labels import Label
+from glp_schema.periods import timestamp_now
 from glp_schema.shapes import UNDECODABLE, convert
 
 if TYPE_CHECKING:
     from glp_daemon.daemon import Daemon
 
 QUERY_SUBJECT = "register-query/"
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """A request for a password, which the caller answers by sending the same parameters again."""
+
+    method: str
+    params: bytes | None
+    statement: str
+    time: str
 
 
 @dataclass
@@ -49,7 +60,10 @@ class Context:
     is_following: bool = False  # it holds nothing between two sends, so its caller may pause for any time
     detail: dict[str, Any] = field(default_factory=dict)  # facts about the result, for the entry
     tools: tuple[str, ...] = ()  # those whose data the parameters hold, for `[bodies]`
+    prompts: list[Prompt] = field(default_factory=list)  # the connection's unanswered one, if any
+    now: str = field(default_factory=timestamp_now)  # for a run that answers a prompt, the time of that prompt
     # Set by the dispatcher.
+    shown: str | None = None  # the statement of the prompt that this run answers
     method: str = ""
     record_class: RecordClass = "access"
     scope: str = ""
@@ -153,6 +167,7 @@ class Dispatcher:
         context.method, context.record_class = f"glp/{op.method.name}", op.record_class
         context.scope = op.scope
         context.params = encode({"arguments": shown} if context.tool else shown) if shown else None
+        _take_prompt(context, has_password=arguments.get("password") is not None)
         _set_boundary(op, context)
         outside = TRAIL_BOUNDARY.set(context.trail_boundary)
         try:
@@ -163,7 +178,8 @@ class Dispatcher:
                 raise GlpError("The glp-audit daemon is stopping. Nothing was done.", "Try again in a moment.")
             async with self.running.holding(context):
                 result = await op.function(context, params)
-        except PasswordNeeded:  # a question, not a refusal: the caller comes again, with a password or without
+        except PasswordNeeded as needed:  # a question, not a refusal: the caller comes again, with a password or none
+            context.prompts[:] = [Prompt(context.method, context.params, needed.cause, context.now)]
             context.daemon.counted["password prompt"] += 1
             raise
         except Exception as error:
@@ -187,6 +203,13 @@ class Dispatcher:
 def require_reason(reason: str | None) -> None:
     if not says_something(reason) or len(reason or "") > MAX_REASON_LENGTH:
         raise Refusal("reason:missing", "A reason is needed.", f"Say why, in up to {MAX_REASON_LENGTH} characters.")
+
+
+def _take_prompt(context: Context, *, has_password: bool) -> None:
+    if has_password and context.prompts:
+        prompt = context.prompts.pop()
+        if (prompt.method, prompt.params) == (context.method, context.params):
+            context.shown, context.now = prompt.statement, prompt.time
 
 
 def _set_boundary(op: Operation[Any, Any], context: Context) -> None:

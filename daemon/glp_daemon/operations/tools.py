@@ -9,7 +9,7 @@ from glp_daemon.operations.dispatcher import Context, operation, require_reason
 from glp_daemon.protocol.names import full_name, short_name, split_name
 from glp_daemon.protocol.request_meta import is_hinted_read_only
 from glp_daemon.protocol.revisions import PLAIN_CLIENT
-from glp_daemon.signatures.signing import authenticate_if_regulated
+from glp_daemon.signatures.signing import authenticate_if_regulated, in_words
 from glp_daemon.upstreams.slot import look_at
 from glp_daemon.upstreams.upstream import Upstream
 from glp_schema.control.base import Params
@@ -34,7 +34,8 @@ async def accept_tools(context: Context, params: AcceptParams) -> list[ToolRow]:
     require_reason(params.reason)
     accepted = _withheld_by_name(context, params.name)
     command = shlex.join(["glp-audit", "tools", "accept", params.name, "--reason", params.reason])
-    what, signed = f"accept {', '.join(row.name for row in accepted)}", None
+    changes = in_words([change for row in accepted for change in row.difference])
+    what, signed = f"accept {', '.join(row.name for row in accepted)}:\n{changes}", None
     if signer := await authenticate_if_regulated(context, params.password, command=command, what=what):
         signed = await signer.sign_run("authorised", {"accepted": accepted}, method="tools/proposed")
     if _withheld_by_name(context, params.name) != accepted:

@@ -17,7 +17,7 @@ from glp_daemon.review.source import JournalSource
 from glp_schema.config.review import ReviewConfig
 from glp_schema.control.review import Finding, PeriodParams, Review
 from glp_schema.errors import GlpError
-from glp_schema.periods import bounds, timestamp_now
+from glp_schema.periods import bounds
 
 if TYPE_CHECKING:
     from glp_daemon.operations.dispatcher import Context
@@ -37,7 +37,7 @@ class Request:
 
 def request_for(context: "Context", period: PeriodParams) -> Request:
     """A period ends now at the latest: nobody can review what has yet to happen."""
-    now = timestamp_now()
+    now = context.now
     since, until = bounds(period.since, period.until)
     if since and since > now:
         raise GlpError(f"`since` ({period.since}) lies in the future.", "Give a day that has begun.")

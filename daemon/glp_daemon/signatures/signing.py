@@ -84,8 +84,12 @@ async def authenticate(
     require_login(context.actor)
     signers, person = context.daemon.part(Signers), context.actor.id
     signers.usable_key(person, may_be_expired=may_be_expired)
+    statement = f"{context.actor.name} ({person}): {what}"
     if password is None:
-        raise PasswordNeeded(f"{context.actor.name} ({person}): {what}")
+        raise PasswordNeeded(statement)
+    if password and context.shown not in (None, statement):
+        cause = "What you were about to sign has changed since it was shown. Nothing was done."
+        raise Refusal("signature:changed", cause, "Run the command again, and read what it shows.")
     if not password:
         remedy = f"Run this in a terminal, or add --password-stdin: {command}"
         raise Refusal("signature:no-password", "A password is needed, and none was given. Nothing was done.", remedy)
