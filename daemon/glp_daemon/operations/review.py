@@ -87,6 +87,9 @@ async def sign(context: Context, params: api.SignParams) -> SignOff:
     if params.comment is not None:
         require_reason(params.comment)
     result = await _reviewed(context, request_for(context, PeriodParams(since=params.since, until=params.until)))
+    if missing := await _read(context, lambda source: source.missing_segment(result.since, result.until)):
+        cause = f"Segment {missing} is missing, so this period's review may lack calls. Nothing was signed."
+        raise GlpError(cause, "Have its folder put back. If it is lost, record that with `glp-audit segment close`.")
     _require_ready(result, context.actor.id)
     meaning = "reviewed, except the signer's own calls and changes" if result.own else "reviewed"
     counts = {"calls": result.calls, "findings": result.findings, "flagged": result.flagged}

@@ -5,13 +5,14 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from glp_daemon.journal.gaps import gaps_of
+from glp_daemon.journal.gaps import gaps_of, live_state
 from glp_daemon.journal.trail import Trail
 from glp_daemon.review.ahead import dated_ahead
 from glp_schema.chain import decode_entry
 from glp_schema.control.reconcile import Finding
 from glp_schema.control.review import Note, SignOff
 from glp_schema.entry import Entry
+from glp_schema.segments import DISPOSAL_SUBJECT, Disposal
 
 T = TypeVar("T", Note, SignOff)
 
@@ -172,6 +173,18 @@ class JournalSource:
 
     def gaps(self) -> list[str]:
         return list(gaps_of(self._trail))
+
+    def missing_segment(self, since: str, until: str) -> int | None:
+        """One that may hold rows of the period, and whose file is gone with no disposal or break on record."""
+        live, disposal = self._trail.segments[-1], live_state(self._trail, DISPOSAL_SUBJECT, Disposal)
+        broken = {each.segment for each in live.start.broken} if live.start else set()
+        reached, began = disposal.segment if disposal else 0, ""
+        for segment in self._trail.segments:
+            missing = set(range(reached + 1, segment.number)) - broken
+            if missing and began <= until and since < (self.time_of(segment.first) or "~"):
+                return min(missing)
+            reached, began = max(reached, segment.number), self.time_of(segment.last) or began
+        return None
 
     def _answers(self, first: int, last: int, after: int) -> list[tuple[int, int]]:
         """Each call from `first` to `last` with each of its outcomes and late answers that follow entry `after`."""

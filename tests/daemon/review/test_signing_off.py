@@ -169,3 +169,15 @@ def test_a_call_dated_into_a_signed_period_reopens_it(running):
         scribe.now = local("2025-09-22T10:00")
         scribe.answer(scribe.ask("ben", "fs__read_report", {}))
     assert states(lab.start(), period) == ["reopened"]
+
+
+@pytest.mark.long
+def test_a_period_is_not_signed_while_its_segment_is_away(lab):
+    with closing(Scribe(lab.state_dir)) as scribe:
+        scribe.now = local("2025-09-01T10:00")
+        scribe.answer(scribe.ask("ben", "fs__write_report", {}, WHY["_glp_reason"]), "failed")
+    enrol(lab.start(), "ada")
+    close_segment(lab)
+    (lab.state_dir / "segments" / "000001").rename(lab.folder / "elsewhere")
+    assert "Segment 1 is missing" in signed(lab, "ada", "review", "sign", *days(1), status=1).stderr
+    signed(lab, "ada", "review", "sign", "--since", timestamp(datetime.now(UTC)))
