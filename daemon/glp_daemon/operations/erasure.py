@@ -27,8 +27,12 @@ ERASURE_TRIES = 12
 async def erase(context: Context, params: EraseParams) -> Removed:
     require_reason(params.reason)
     daemon, keeper = context.daemon, context.daemon.part(Keeper)
-    with keeper.changing("An erasure"):
+
+    async def refuse_under_hold() -> None:
         rules.refuse_under_hold(daemon)
+
+    with keeper.changing("An erasure"):
+        await refuse_under_hold()
         refuse_while_erasing(context)
         were_open = set(daemon.journal.open_requests)
         seqs = await asyncio.to_thread(bodies_of, daemon.journal.store.path, params.seqs)
@@ -36,13 +40,13 @@ async def erase(context: Context, params: EraseParams) -> Removed:
             raise GlpError(f"The call {min(running)} is still running.", "Erase it once it has its result.")
         what = f"erase for good the bodies of the entries {', '.join(map(str, seqs))}"
         signer = await authenticate(context, params.password, command="glp-audit erase", what=what)
-        rules.refuse_under_hold(daemon)
         fields = {"method": "erase/erased", "subject": ERASURE_SUBJECT, "detail": {"erased": seqs}}
         agreement = await sign_jointly(
             signer,
             "erase",
             {"erase": seqs},
             lambda agreed: [daemon.recorder.record(context.entry(parent=agreed.proposal, **fields))],
+            refuse_under_hold,
         )
         is_off_disk = agreement.is_complete and await keeper.finish_erasure(ERASURE_TRIES)
         daemon.part(SearchIndex).drop_if_outdated()

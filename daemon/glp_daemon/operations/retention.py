@@ -11,6 +11,7 @@ from glp_daemon.keeping.part import Keeper
 from glp_daemon.keeping.register import copies_holding
 from glp_daemon.operations.dispatcher import Context, operation, require_reason
 from glp_daemon.signatures.joint import sign_jointly
+from glp_daemon.signatures.part import Signers
 from glp_daemon.signatures.signing import authenticate, authenticate_if_regulated
 from glp_schema.control.base import Params
 from glp_schema.control.keeping import (
@@ -54,7 +55,8 @@ async def begin_study(context: Context, params: StudyParams) -> Study:
     live, known = context.daemon.journal.store.segment, _study(context, params.study)
     study = known or Study(params.study.strip(), live)
     study = Study(study.name, min(study.first_segment, params.first_segment or live), years=study.years)
-    await context.record(subject=_subject(rules.STUDY_SUBJECT, study.name), detail=msgspec.to_builtins(study))
+    async with context.daemon.part(Signers).agreeing:
+        await context.record(subject=_subject(rules.STUDY_SUBJECT, study.name), detail=msgspec.to_builtins(study))
     return study
 
 
@@ -85,7 +87,8 @@ async def complete_study(context: Context, params: CompleteParams) -> Study:
 async def place_hold(context: Context, params: HoldParams) -> Hold:
     require_reason(params.reason)
     hold = Hold(params.name.strip(), True)
-    await context.record(subject=_subject(rules.HOLD_SUBJECT, hold.name), detail=msgspec.to_builtins(hold))
+    async with context.daemon.part(Signers).agreeing:
+        await context.record(subject=_subject(rules.HOLD_SUBJECT, hold.name), detail=msgspec.to_builtins(hold))
     return hold
 
 
@@ -108,16 +111,16 @@ async def dispose(context: Context, params: DisposeParams) -> Removed:
     require_reason(params.reason)
     daemon = context.daemon
     with daemon.part(Keeper).changing("A disposal"):
-        await _disposal(context, params.segment)
+        disposal, first = await _disposal(context, params.segment)
         what = f"destroy segment {params.segment} for good"
         signer = await authenticate(context, params.password, command="glp-audit retention dispose", what=what)
-        disposal, first = await _disposal(context, params.segment)
         fields = {"method": "segment/disposed", "subject": DISPOSAL_SUBJECT, "detail": msgspec.to_builtins(disposal)}
         agreement = await sign_jointly(
             signer,
             "dispose",
             disposal,
             lambda agreed: [daemon.recorder.record(context.entry(parent=agreed.proposal, **fields))],
+            lambda: _disposal(context, params.segment),
         )
         if agreement.is_complete:
             await asyncio.to_thread(rules.remove_segments, daemon.journal.folder, disposal.segment)

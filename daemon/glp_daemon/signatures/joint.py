@@ -20,11 +20,18 @@ PROPOSAL_SUBJECT = "proposal:"
 Effects = Callable[[Agreement], Iterable[Awaitable[int]]]
 
 
-async def sign_jointly(signer: Signer, act: str, terms: object, effects: Effects = lambda agreement: ()) -> Agreement:
+async def sign_jointly(
+    signer: Signer,
+    act: str,
+    terms: object,
+    effects: Effects = lambda agreement: (),
+    last_check: Callable[[], Awaitable[object]] | None = None,
+) -> Agreement:
     """The first person proposes `act` on exactly these `terms`; a second, with equal terms, completes it.
 
     Both sign the proposal's entry, whose body is `terms`. The entries that `effects` queues share one
-    commit with the second signature, which also spends the proposal.
+    commit with the second signature, which also spends the proposal. `last_check` raises if the act has
+    been forbidden meanwhile; whatever forbids it is recorded under `Signers.agreeing`, and so cannot come between.
     """
     context, encoded = signer.context, msgspec.json.encode(terms, order="sorted")
     daemon, person = context.daemon, context.actor.id
@@ -41,6 +48,8 @@ async def sign_jointly(signer: Signer, act: str, terms: object, effects: Effects
         else:
             agreement = Agreement(standing.proposal, [*standing.signers, person], True)
         proposed = await find_entry(context, agreement.proposal)
+        if agreement.is_complete and last_check:
+            await last_check()
         state = context.entry(
             method=f"{act}/agreed" if agreement.is_complete else f"{act}/waiting",
             status="ok" if agreement.is_complete else "pending_approval",

@@ -3,6 +3,8 @@
 import random
 import shutil
 import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import date
 
@@ -13,7 +15,7 @@ from glp_daemon.journal.files import StateFolder
 from glp_daemon.journal.verify import verify_journal
 from glp_daemon.keeping.retention import judge
 from glp_schema.config.retention import RetentionConfig
-from glp_schema.control.keeping import ERASE, EraseParams, SegmentRow, Study
+from glp_schema.control.keeping import ERASE, PLACE_HOLD, EraseParams, HoldParams, SegmentRow, Study
 from glp_schema.errors import GlpError
 from tests.support.approvals import id_in, waiting
 from tests.support.keeping import (
@@ -29,7 +31,7 @@ from tests.support.lab import Lab
 from tests.support.mortal import kills, mortal
 from tests.support.programs import need
 from tests.support.reference_trails import write_trail
-from tests.support.signers import signed
+from tests.support.signers import client_of, signed
 from tests.support.waiting import wait_for
 
 REASON = ("--reason", "Request 2027-03")
@@ -268,3 +270,33 @@ def test_a_segment_goes_only_after_a_signed_completion_past_its_date_unheld_and_
     old.rename(lab.state_dir / "segments/000001")  # as a kill right after the entry leaves it
     lab.start().cli("archive", "create", "--out", lab.folder / "archive")
     assert list(StateFolder(lab.state_dir).closed_segments()) == [2]
+
+
+# Runs the daemon with a pause between the check of a second signer's password and their signature.
+SLOW_TO_SIGN = """
+import asyncio, runpy, sys
+from glp_daemon.signatures import joint
+
+async def find_entry(context, seq, find=joint.find_entry):
+    if context.actor.id == "quinn":
+        print("about to sign", file=sys.stderr, flush=True)
+        await asyncio.sleep(0.5)
+    return await find(context, seq)
+
+joint.find_entry = find_entry
+del sys.argv[0]
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+
+
+@pytest.mark.long
+def test_no_erasure_follows_a_hold_that_is_placed_as_the_second_person_signs(lab):
+    with_signers(lab).stop()
+    lab.start(prefix=[sys.executable, "-c", SLOW_TO_SIGN]).host().call("lab__echo", text="Evidence")
+    erase_as(lab, "ada", seq := lab.calls()[-1]["seq"])
+    with ThreadPoolExecutor() as pool, client_of(lab, "ada") as ada:
+        pool.submit(signed, lab, "quinn", "erase", seq, *REASON, status=None)
+        wait_for(lambda: "about to sign" in lab.log())
+        ada.call(PLACE_HOLD, HoldParams(name="Case 7", reason="Letter from the court"))
+    [hold] = lab.entries(method=f"glp/{PLACE_HOLD.name}")
+    assert all(each["seq"] < hold["seq"] for each in lab.entries(method="erase/erased"))
