@@ -173,8 +173,6 @@ class Gate:
         approval_id, expires = new_id(daemon.path.policy.config.approval_ttl_seconds)
         state = State(id=approval_id, status="pending", expires=expires, binding=binding, requester=call.actor)
         state = msgspec.structs.replace(state, old_value=self.fingerprint(old), server=server)
-        if old is not None:
-            call.detail = {**(call.detail or {}), "old_value": old.seq}
         _link(call, state, is_change=True)
         request = Request(msgspec.structs.replace(state, held=await self._record_held(call, Keep.REDACTED)), sight)
         self._requests.add(request)
