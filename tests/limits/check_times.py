@@ -45,6 +45,13 @@ def answer_to(host, request_id):
     return lambda: [each for each in host.seen if each.get("id") == request_id]
 
 
+def taken(lab, puppet, *method):
+    """The puppet's next request. The daemon sets its timer after sending it, but before it serves a command."""
+    request = puppet.next(*method)
+    lab.cli("status")
+    return request
+
+
 def is_readable(connection):
     """TLS sends its tickets unasked, so a readable socket does not tell."""
     connection.setblocking(False)
@@ -75,7 +82,7 @@ def test_a_greeting_waits_5_seconds_for_a_slow_upstream_and_its_start_may_take_6
     host = lab.start(**CAP).host(greet=False)
     with watch.starting():
         request_id = host.send("initialize", {"protocolVersion": "2025-11-25", "capabilities": {}})
-        process = puppet.next("initialize").process
+        process = taken(lab, puppet, "initialize").process
     watch.ends_after(5, answer_to(host, request_id))
     assert "result" in host.response(request_id)
     watch.ends_after(60, lambda: process.has_ended)
@@ -87,7 +94,7 @@ def test_a_list_waits_15_seconds_for_a_slow_upstream(lab, puppets, watch):
     host = lab.start(**CAP).host()
     with watch.starting():
         request_id = host.send("resources/list")
-        puppet.next("resources/list")
+        taken(lab, puppet, "resources/list")
     watch.ends_after(15, answer_to(host, request_id))
     assert [each["uri"] for each in host.response(request_id)["result"]["resources"]] == ["quick://1"]
 
@@ -96,7 +103,7 @@ def test_a_call_may_take_300_seconds(lab, puppets, watch):
     puppet, host = puppets("slow"), lab.start(**CAP).host()
     with watch.starting():
         request_id = host.send_call("slow__read")
-        puppet.next()
+        taken(lab, puppet)
     watch.ends_after(300, answer_to(host, request_id))
     assert last_row(lab)["status"] == "unknown"
 
