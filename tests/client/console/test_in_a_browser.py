@@ -63,6 +63,7 @@ def tab_to(page, target):
     pytest.fail(f"Tab does not reach {target}")
 
 
+@pytest.mark.long
 def test_by_keyboard_alone_a_held_write_is_approved_found_flagged_signed_off_and_reported(browser, lab):
     def press(name, role="link", key="Enter"):
         tab_to(page, page.get_by_role(role, name=name).first)

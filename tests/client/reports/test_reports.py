@@ -123,6 +123,7 @@ def test_every_page_is_numbered_and_the_cover_has_the_checkpoint_and_the_data(bu
     assert pdf.stat().st_mode & 0o777 == 0o600
 
 
+@pytest.mark.long
 def test_verapdf_accepts_the_trail_and_the_review_as_pdf_a(busy, signed_period, tmp_path):
     files = busy.folder / "out/trail.pdf", report(busy, signed_period, tmp_path / "Prüfung (試).pdf", "fr")
     said = subprocess.run([need("verapdf"), "--format", "text", "-v", *files], capture_output=True, text=True).stdout

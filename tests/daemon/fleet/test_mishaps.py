@@ -28,6 +28,7 @@ def journal_rows(lab):
     return [tuple(row.values()) for row in lab.query("SELECT seq, entry, entry_hash FROM journal ORDER BY seq")]
 
 
+@pytest.mark.long
 def test_killing_the_daemon_or_postgresql_under_load_loses_and_doubles_nothing(site, lab):
     chance, is_over = random.Random(10), threading.Event()
     site.join(lab).start()
@@ -147,6 +148,7 @@ def test_a_pc_that_has_gone_back_is_a_fork_until_that_is_accepted(site, lab, how
 
 
 @pytest.mark.parametrize("was_sending", [False, True])
+@pytest.mark.long
 def test_a_pc_with_a_recorded_break_is_copied_from_there_on(site, lab, was_sending):
     write((site.join(lab) if was_sending else lab).start(), lab.host(), "before")
     if was_sending:

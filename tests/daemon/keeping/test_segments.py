@@ -85,6 +85,7 @@ def test_state_outlives_a_close_and_a_restart(lab):
     assert lab.entries(method="config/loaded")[-1]["detail"]["changed"] == ["policy.deny"]
 
 
+@pytest.mark.long
 def test_a_kill_at_each_step_of_a_close_loses_nothing(lab):
     lab.start(prefix=mortal(lab))
     write(lab, lab.host(), "7.10")

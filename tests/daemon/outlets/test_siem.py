@@ -132,6 +132,7 @@ def sent():
 
 
 @pytest.mark.parametrize("way", ["imtcp", "imuxsock", "files"])
+@pytest.mark.long
 def test_every_entry_and_checkpoint_arrives_once_after_an_outage_and_a_restart_and_no_body_does(sent, way):
     trail, ways, _ = sent
     assert entries_in(ways[way])[: len(trail)] == trail

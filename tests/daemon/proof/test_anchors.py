@@ -58,6 +58,7 @@ def story():
         )
 
 
+@pytest.mark.long
 def test_the_daemon_compares_the_live_trail_with_its_anchors(story):
     assert story.live["anchored_to"] == story.live["time_stamped_to"] > 0
 

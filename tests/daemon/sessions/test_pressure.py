@@ -170,6 +170,7 @@ def test_an_upstream_that_floods_stderr_for_ever_still_answers(lab):
 
 
 @pytest.mark.as_shipped
+@pytest.mark.long
 def test_500_connects_and_drops_leave_no_process_descriptor_or_memory(lab, puppets):
     own, pool = puppets("own").echo(), puppets("pool", shared=True).echo()
     proc = Path("/proc", str(lab.start().daemon.pid))
