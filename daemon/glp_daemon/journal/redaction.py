@@ -25,12 +25,12 @@ _OPEN_STRING = re.compile(rf"{_STRING}?")
 _QUOTED_NAME = re.compile(r'"(?! *+[+,])(?P<name>[^"\\\n]{1,256}+)"\s*+:\s*+(?=["\[{]|-?\d)')
 _SCALAR = r"(?:-?\d++(?:\.\d++)?+(?:[eE][+-]?\d++)?+|true|false|null|NaN|-?Infinity)(?![\w.+-])"
 _PIECE = re.compile(rf'{_STRING}|{_SCALAR}|(?P<opens>[\[{{])|(?P<closes>[\]}}])|(?P<cut>".*+)|(?P<word>[\w.+-]++)')
-_URI_MEMBER = "uri"
+_URI_MEMBER, _URI_HINT = "uri", b'uri"'
 # Not a port with an `@` further on, an IPv6 address, or an image's `name:tag@sha256:`.
 _URI_PASSWORD = re.compile(r'(://[^/:@\s"\[]*+:)(?!\d++[?#;,])[^/@\s"]++@(?!sha\d+:)')
 _QUERY_FIELD = re.compile(r'(?<=[?&])([^=?&#\s]++)=[^&#\s"`]++')
 # `\u00` can spell any letter of a name.
-_HINTS = (*(hint.encode() for hint in CREDENTIAL_HINTS), b"\\u00", f'{_URI_MEMBER}"'.encode())
+_HINTS = (*(hint.encode() for hint in CREDENTIAL_HINTS), b"\\u00")
 _LONGEST_HINT = max(map(len, _HINTS))
 # The daemon keeps only hashes of its own bearer tokens, so it knows them by their form, even when cut short.
 _OWN_TOKEN = re.compile(r"(glp_[0-9a-f]{12}_)[0-9a-f]{16,64}")
@@ -64,6 +64,8 @@ class Redactor:
             for hint in _HINTS:
                 if lowered.find(hint) >= 0:  # `in` first tries the bytes as a number, which costs more than the search
                     return self._masked(payload, fields=True)
+        if payload.find(b"@") >= 0 and payload.find(_URI_HINT) >= 0:  # a password in a URI has no name
+            return self._masked(payload, fields=True)
         return self.secrets_only(payload)
 
     def _may_hold_a_secret(self, payload: bytes) -> bool:
@@ -80,7 +82,7 @@ class Redactor:
         return "".join([*pieces, text[done:]]).encode(errors="backslashreplace") if pieces else payload
 
     def _replacements(self, text: str, fields: bool) -> Iterator[tuple[int, int, str]]:
-        hints = [*self._secret_hints, b"glp_", *(_HINTS if fields else ())]
+        hints = [*self._secret_hints, b"glp_", *((*_HINTS, _URI_HINT) if fields else ())]
         skipper, position = _Skipper(text, hints), 0
         while token := self._token.search(text, skipper.skip(position)):
             position, spelt = token.end(), token["string"] or token[0]
