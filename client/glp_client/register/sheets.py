@@ -18,6 +18,7 @@ from glp_schema.labels import CLASSIFICATIONS
 
 _NOTHING = ("", "-", "–", "—", "n/a", "na", "none", "null", "never")
 _AN_END = re.compile(r"(?i)expir|valid|until|(\b|_)ends?(\b|_)|gültig")
+_ROUNDED = re.compile(r"\d([.,]\d+)?[Ee]\+\d{2,3}")
 _DAYS = ("collected_at", "valid_until")
 
 
@@ -66,6 +67,8 @@ def reader_of(name: str, order: Order | None = None) -> Callable[[str], Any]:
         return cache(partial(_one_of, get_args(api.FindingStatus if name == "status" else api.Severity)))
     if name == "sha256":
         return _digest
+    if name.endswith("_id"):
+        return _id
     return _text if name in ("title", "notes", "detail") else _name
 
 
@@ -101,6 +104,13 @@ def _digest(text: str) -> str | None:
     if not re.fullmatch("[0-9a-f]{64}", digest):
         raise GlpError(f"`{text[:70]}` is not a SHA-256.", "Give the 64 digits that `sha256sum` prints.")
     return digest
+
+
+def _id(text: str) -> str | None:
+    if _ROUNDED.fullmatch(text):
+        cause = f"`{text[:40]}` has lost digits, since a spreadsheet program rounds a long number."
+        raise GlpError(cause, "Format the column as text and write the id again.")
+    return _name(text)
 
 
 def _name(text: str) -> str | None:

@@ -19,6 +19,7 @@ from xml.etree import ElementTree
 
 import msgspec
 
+from glp_client.register.number_formats import Padding, paddings
 from glp_schema.errors import GlpError, suggest
 
 MAX_MEMORY_BYTES = 2 * 2**30
@@ -52,31 +53,35 @@ def _answer(content: bytes, wanted: str | None = None) -> Sheets | tuple[str, st
         if wanted is not None and wanted not in book.sheet_names:
             return f"has no sheet `{wanted}`.", suggest(wanted, book.sheet_names)
         return {
-            name: _rows(book.get_sheet_by_name(name, load_merged_cells=True), _uncalculated(_xml_of(content, name)))
+            name: _rows(book.get_sheet_by_name(name, load_merged_cells=True), _misread(*_xml_of(content, name)))
             for name in (book.sheet_names if wanted is None else [wanted])
         }
     except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError) as error:
         return f"cannot be read: {error}.", _LESSEN if "limit" in str(error) else _SAVE_AGAIN
 
 
-def _xml_of(content: bytes, sheet: str) -> bytes:
+def _xml_of(content: bytes, sheet: str) -> tuple[bytes, dict[str, Padding]]:
     """Nothing for the formats that are not XLSX. The names of the parts need not follow the order of the sheets."""
     if not zipfile.is_zipfile(file := io.BytesIO(content)):
-        return b""
+        return b"", {}
     archive = zipfile.ZipFile(file)
     parts = {name.lower(): name for name in archive.namelist()}
     if "xl/workbook.xml" not in parts:
-        return b""
+        return b"", {}
     book, links = (archive.read(parts[name]) for name in ("xl/workbook.xml", "xl/_rels/workbook.xml.rels"))
     listed = next(each for each in ElementTree.fromstring(book).iterfind("*/{*}sheet") if each.get("name") == sheet)
     link_id = next(value for key, value in listed.items() if key.endswith("}id"))
     target = next(each.attrib["Target"] for each in ElementTree.fromstring(links) if each.get("Id") == link_id)
-    return archive.read(parts["xl/" + target.lower().removeprefix("/").removeprefix("xl/")])
+    padded = paddings(archive.read(parts["xl/styles.xml"])) if "xl/styles.xml" in parts else {}
+    return archive.read(parts["xl/" + target.lower().removeprefix("/").removeprefix("xl/")]), padded
 
 
-def _uncalculated(xml: bytes) -> Iterator[tuple[int, int, str]]:
-    """A script saves formulas without their values. They would read as empty, and evidence as valid for ever."""
-    if not _FORMULA_WITHOUT_VALUE.search(xml):
+def _misread(xml: bytes, padded: dict[str, Padding]) -> Iterator[tuple[int, int, str]]:
+    """The place and the text of each cell that the library does not give as it shows.
+
+    A script saves formulas without their values. They would read as empty, and evidence as valid for ever.
+    """
+    if not padded and not _FORMULA_WITHOUT_VALUE.search(xml):
         return
     number = 0
     for _, row in ElementTree.iterparse(io.BytesIO(xml)):
@@ -87,6 +92,8 @@ def _uncalculated(xml: bytes) -> Iterator[tuple[int, int, str]]:
                 formula, value = cell.findtext("{*}f"), cell.findtext("{*}v")
                 if formula is not None and (value is None or (not value and cell.get("t") != "str")):
                     yield number - 1, column - 1, f"={formula}"
+                elif value and cell.get("t", "n") == "n" and (padding := padded.get(cell.get("s", "0"))):
+                    yield number - 1, column - 1, padding.shown(_text(float(value)))
             row.clear()
 
 
@@ -94,11 +101,11 @@ def _column(letters: str) -> int:
     return sum((ord(letter) - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
 
 
-def _rows(sheet: Any, formulas: Iterator[tuple[int, int, str]]) -> list[list[str]]:
+def _rows(sheet: Any, misread: Iterator[tuple[int, int, str]]) -> list[list[str]]:
     rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-    for top, left, formula in formulas:
+    for top, left, text in misread:
         if top < len(rows) and left < len(rows[top]):
-            rows[top][left] = formula
+            rows[top][left] = text
     for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():  # a cell that is merged downwards is in each row
         for row in rows[top + 1 : bottom + 1]:
             if left < len(row):
@@ -110,6 +117,8 @@ def _rows(sheet: Any, formulas: Iterator[tuple[int, int, str]]) -> list[list[str
 
 def _text(cell: object) -> str:
     cell = getattr(cell, "value", cell)  # an error such as #REF! stands as it does in a CSV file
+    if isinstance(cell, float) and abs(cell) >= 1e15:  # a workbook keeps 15 digits, and more would be made up
+        return f"{cell:.14E}"
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
 
 

@@ -9,7 +9,7 @@ import msgspec
 
 from glp_daemon.access.boundary import TEXT_LEVEL, Boundary
 from glp_daemon.evidence.collecting import COLLECTED_PREFIX
-from glp_daemon.evidence.names import ambiguity, folded, is_full
+from glp_daemon.evidence.names import ambiguity, as_number, folded, is_full
 from glp_daemon.evidence.tables import SHAPES
 from glp_daemon.evidence.visible import Row, VisibleRows
 from glp_schema.control.evidence import GIVEN, MASKED, Table, Written
@@ -57,6 +57,19 @@ class Plan:
             elif not self._is_repeat(row, old := self._addressed(row, named)):
                 self._write(row, old)
 
+    def require_whole_ids(self) -> None:
+        """After the last piece of a sheet: a new row 7 is most likely the stored 007, if the sheet leaves that out."""
+        # 4.10 may well follow 4.1, so a new id that ends in a zero after the point is what it says.
+        added = (name for name in self._seen if isinstance(name, str) and not ("." in name and name.endswith("0")))
+        new = {number: name for name in added if (number := as_number(name))}
+        if not new or self._existing != "update":
+            return
+        left_out = sorted(row["id"] for row in self._visible.numbered() if row["number"] not in self._seen)
+        for stored in left_out:
+            if name := new.get(as_number(stored) or ""):
+                otherwise = f"If they are two rows, put `{stored}` in the sheet too."
+                raise _lost_zeros({"row": self._seen[name][0], self._key: name}, self._key, stored, otherwise)
+
     def amend(self, name: str, **fields: str) -> None:
         old = self._only(name)
         self._write({each: old[each] for each in (self._key, "control_id")} | fields | {"row": 0}, old)
@@ -103,6 +116,9 @@ class Plan:
         name = given["control_id"]
         if old and folded(name) == folded(old["control_id"]):
             return self._visible.control_of(old)
+        if old and name == as_number(old["control_id"]):
+            otherwise = f"To move the row, write `{self._visible.controls(name)[0]['name']}`."
+            raise _lost_zeros(given, "control_id", old["control_id"], otherwise)
         if len(named := self._visible.controls(name)) > 1:
             raise _mistake(given, "control_id", *ambiguity(name, [each["name"] for each in named]))
         return named[0]
@@ -208,6 +224,11 @@ def _cell(row: Row, column: str) -> str:
 
 def _mistake(row: Row, column: str, cause: str, remedy: str) -> GlpError:
     return GlpError(f"{_cell(row, column)}: {cause}", f"{remedy} {NOTHING_CHANGED}")
+
+
+def _lost_zeros(row: Row, column: str, stored: str, otherwise: str) -> GlpError:
+    cause = f"`{row[column]}` may be `{stored}`, since a spreadsheet program drops the zeros of a number."
+    return _mistake(row, column, cause, f"Format the column as text and write `{stored}`. {otherwise}")
 
 
 def _outside(row: Row, column: str, cause: str) -> Refusal:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from glp_schema.labels import CLASSIFICATIONS
 
 _ENDINGS = tuple(f"/{each.lower()}" for each in CLASSIFICATIONS)
+_NUMBER = re.compile(r"([0-9]+)(?:\.([0-9]+))?")
 
 
 def is_full(name: str) -> bool:
@@ -24,6 +25,13 @@ def ids_in(name: str) -> list[str]:
 def folded(name: str) -> str:
     """Letter case does not tell ids, full names or kinds apart."""
     return name.casefold()
+
+
+def as_number(name: str) -> str | None:
+    """What a spreadsheet program makes of an id that looks like a number: 7 of 007, and 1.1 of 1.10."""
+    if not (parts := _NUMBER.fullmatch(name)):
+        return None
+    return f"{parts[1].lstrip('0') or '0'}.{parts[2] or ''}".rstrip("0").removesuffix(".")
 
 
 def ambiguity(name: str, full_names: Sequence[str]) -> tuple[str, str]:

@@ -29,17 +29,20 @@ class VisibleRows:
     def fetch(self, names: Sequence[str]) -> None:
         """Reads the rows that `named` will be asked for."""
         key, _, fields, text = self._shape
-        alias = "r" if text else "c"
+        alias, source = self._source()
         columns = {name: f"{alias}.{name}" for name in ("number", key, *fields)}
-        source = f"controls AS c WHERE {self._boundary.where()}"
         if text:
             columns |= {text: f"r.{text}", "control": "c.name"}
-            source = f"{self._table} AS r CROSS JOIN controls AS c ON c.number = r.control"
-            source += f" WHERE {self._boundary.where('r')}"
         source += f" AND {alias}.id_key IN (SELECT value FROM json_each(CAST(:ids AS TEXT)))"
         ids, self._fetched = msgspec.json.encode([folded(each) for name in names for each in ids_in(name)]), {}
         for row in self._select(columns, source, ids=ids):
             self._fetched.setdefault(folded(row[key]), []).append(row)
+
+    def numbered(self) -> list[Row]:
+        """The `number` and `id` of each row whose id has only digits and dots."""
+        alias, source = self._source()
+        source += f" AND {alias}.id_key >= '0' AND {alias}.id_key < ':' AND {alias}.id_key NOT GLOB '*[^0-9.]*'"
+        return self._select({"number": f"{alias}.number", "id": f"{alias}.id_key"}, source)
 
     def named(self, name: str) -> list[Row]:
         """The rows with this id or this full name."""
@@ -80,6 +83,13 @@ class VisibleRows:
         )
         values = self._boundary.values | {"number": control["number"]}
         return any(self._database.execute(query.format(table), values).get for table in ("evidence", "findings"))
+
+    def _source(self) -> tuple[str, str]:
+        """The table's alias, and SQL for its visible rows."""
+        if not self._shape.text:
+            return "c", f"controls AS c WHERE {self._boundary.where()}"
+        joined = f"{self._table} AS r CROSS JOIN controls AS c ON c.number = r.control"
+        return "r", f"{joined} WHERE {self._boundary.where('r')}"
 
     def _select(self, columns: dict[str, str], source: str, **values: Any) -> list[Row]:
         """One string comes back, since each row that SQLite hands over takes the interpreter from the calls."""

@@ -89,6 +89,7 @@ async def write_rows(context: Context, params: api.WriteParams) -> Written:
     def write(plan: Plan) -> None:
         for piece in pieces:
             plan.write(piece)
+        plan.require_whole_ids()
 
     return await _change(context, params.table, write, params.existing, params.dry_run)
 
