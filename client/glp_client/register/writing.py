@@ -85,6 +85,9 @@ def _report(options: argparse.Namespace, written: Written, new_id: str | None = 
         if written.moved:
             along = ", with their evidence and findings" * (written.table == "controls")
             print(f"Of the changed rows, {written.moved:,} moved to another unit{along}.")
+        if written.elsewhere:
+            print(f"Of the unchanged rows, {written.elsewhere:,} stand in another unit, so this unit did not get them.")
+            print("A writer who does not see that unit can load them for this one.")
         if written.text_kept:
             print(f"In {written.text_kept:,} rows the notes or detail stay as they were, since they are masked.")
     return 0

@@ -54,6 +54,8 @@ class Plan:
             named = self._visible.named(row[self._key])
             if named and self._existing == "keep":
                 self.written.unchanged += 1
+                if not self._text and not any(self._visible.has_place_of(row, each) for each in named):
+                    self.written.elsewhere += 1
             elif not self._is_repeat(row, old := self._addressed(row, named)):
                 self._write(row, old)
 

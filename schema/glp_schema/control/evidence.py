@@ -222,6 +222,7 @@ class Written(msgspec.Struct):
     moved: int = 0  # of the changed rows, those that are now in another unit
     text_kept: int = 0  # rows whose notes or detail the writer may not read, and so cannot replace
     dry_run: bool = False
+    elsewhere: int = 0  # of the controls that were kept as they are, those in another unit than the one given
 
 
 class QualificationParams(Params, kw_only=True):

@@ -55,3 +55,12 @@ def test_letter_case_makes_no_difference_beyond_ascii_either(lab):
         assert ids(ask(lab, "ada", api.LIST_EVIDENCE, control_id=name, kind="änderung")) == ["Ä-1"]
     assert ask(lab, "ada", api.REMOVE_ROW, table="evidence", id="ä-1", reason="Wrong")["removed"] == 1
     assert units(lab, "Ü.1") == []
+
+
+def test_loading_a_list_for_a_second_unit_says_that_the_unit_got_none_of_it(lab):
+    def load(unit):
+        return lab.cli("evidence", "load", "annex11", "--business-unit", unit, "--reason", "For the test").stdout
+
+    load("lab")
+    assert load("LAB") == "Controls: 0 added, 0 changed, 17 unchanged.\n"
+    assert "17 stand in another unit, so this unit did not get them" in load("it")
