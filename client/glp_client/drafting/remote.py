@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from glp_client.drafting.draft import Draft
-from glp_client.drafting.upstreams import Server, holds_a_secret
+from glp_client.drafting.upstreams import Server, holds_a_secret, keys_in
 from glp_daemon.config_file import inline_secrets
 from glp_schema.config import UpstreamConfig
 from glp_schema.credentials import is_credential_variable
@@ -21,7 +21,9 @@ class RemoteServer(Server):
         return {"url": self.url, "headers": self.headers}
 
     def secret_values(self) -> set[str]:
-        return {*self.hidden, *inline_secrets(UpstreamConfig(url=self.url, headers=self.headers))} - {""}
+        named = inline_secrets(UpstreamConfig(url=self.url, headers=self.headers))
+        after_host = re.sub(r"\A\w+://[^/?#]*/*", "", self.url)
+        return {*self.hidden, *named, *keys_in([*self.headers.items(), ("", after_host)])} - {""}
 
     def check_address(self) -> None:
         """An address cannot stand in a file of its own, so one with a secret is not written at all."""

@@ -2,7 +2,9 @@
 
 import re
 import shlex
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +18,8 @@ _LIKE_A_KEY = re.compile(
     r"(?:(?<=Bearer )|(?<=Basic ))[\w.~+/=-]{12,}"
     r"|(?<![^\W_])(?:(?=[A-Za-z]*\d)(?=[a-z\d]*[A-Z])(?=[A-Z\d]*[a-z])[A-Za-z\d]{20,}|[a-f\d]{32,})"
 )
-_NAMES_AN_ID = re.compile(r"(^|_)(IDS?|SHA\d*|HASH|DIGEST|COMMIT|REV)$", re.IGNORECASE)
+_NAMES_AN_ID = re.compile(r"(^|[_-])(IDS?|SHA\d*|HASH|DIGEST|COMMIT|REV)$", re.IGNORECASE)
+_PINNED_VERSION = re.compile(r"(@|#|sha256[:=])[a-f\d]{40,}")  # of a repository or an image
 
 
 @dataclass
@@ -35,9 +38,7 @@ class Server:
 
     def secret_values(self) -> set[str]:
         named = inline_secrets(UpstreamConfig(command="", args=self.args, env=self.env))
-        # An id or a path that counted as a secret would be masked in results.
-        rest = (text for name, text in self.env.items() if not _NAMES_AN_ID.search(name) and not text.startswith("/"))
-        return {*self.hidden, *named, *(key for text in rest for key in _LIKE_A_KEY.findall(text))} - {""}
+        return {*self.hidden, *named, *keys_in([*self.env.items(), *_named_arguments(self.args)])} - {""}
 
     def secret_env(self) -> dict[str, str]:
         secrets = self.secret_values()
@@ -74,6 +75,19 @@ def add_upstream(draft: Draft, server: Server) -> None:
         table["writable"] = server.writable
     draft.data.setdefault("upstreams", {})[server.name] = table
     draft.secrets[server.name] = secrets
+
+
+def keys_in(named_texts: Iterable[tuple[str, str]]) -> Iterator[str]:
+    """What looks like a key. An id or a path that counted as one would be masked in results."""
+    for name, text in named_texts:
+        if not _NAMES_AN_ID.search(name) and not text.startswith("/"):
+            yield from _LIKE_A_KEY.findall(_PINNED_VERSION.sub("", text))
+
+
+def _named_arguments(args: list[str]) -> Iterator[tuple[str, str]]:
+    for before, word in pairwise(["", *args]):
+        named = re.fullmatch(r"(?s)([\w-]+)=(?!=*$)(.*)", word)  # not the padding of Base64
+        yield (named[1], named[2]) if named else (before if before.startswith("-") else "", word)
 
 
 def holds_a_secret(text: str, secrets: set[str]) -> bool:
