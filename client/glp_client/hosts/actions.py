@@ -11,7 +11,7 @@ from pathlib import Path
 from glp_client.control import ask
 from glp_client.hello import socket_path
 from glp_client.hosts import report
-from glp_client.hosts.backups import backup_folder
+from glp_client.hosts.backups import backup_folder, find_backups
 from glp_client.hosts.entries import SHIM, find_entries
 from glp_client.hosts.files import Home, Problem, project_folders
 from glp_client.hosts.plan import Plan, carry_out
@@ -38,7 +38,7 @@ def list_entries(options: argparse.Namespace) -> int:
 
 def wire(options: argparse.Namespace) -> int:
     home = _home(options)
-    plan = plan_wire(home, _wiring(options, home), options.host, add=options.add)
+    plan = plan_wire(home, _wiring(options, home), options.host, add=options.add, backups=find_backups(_store(), home))
     done = _show_and_carry_out(plan, options)
     if options.json:
         print_json(report.plan_json(plan))

@@ -7,7 +7,9 @@ from pathlib import Path
 
 import msgspec
 
+from glp_client.hosts.entries import Entry, entries_in
 from glp_client.hosts.files import Home, HostFile
+from glp_client.hosts.formats import Document
 from glp_daemon.durable import sync
 from glp_schema.errors import GlpError
 from glp_schema.shapes import UNDECODABLE
@@ -52,6 +54,14 @@ class Backup:
     def is_exposed(self) -> bool:
         """Whether it may hold a secret that an agent in the wired home's account can read."""
         return self.record.holds_secrets and self.folder.stat().st_uid == Path(self.record.home).stat().st_uid
+
+    def original(self) -> Document:
+        return Document.read(self.copy.read_bytes() if self.copy.exists() else b"", self.copy.suffix)
+
+    def swapped_entries(self) -> list[Entry]:
+        """As they were before."""
+        swapped = {step.path for step in self.record.steps}
+        return [entry for entry in entries_in(self.record.host_file, self.original().data) if entry.path in swapped]
 
     def discard(self) -> None:
         (self.folder / _RECORD).unlink()

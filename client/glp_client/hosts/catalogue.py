@@ -20,6 +20,7 @@ class Host:
     title: str
     locations: tuple[Location, ...]
     names_type: bool = False  # its entries say `"type": "stdio"`
+    off_switch: tuple[str, bool] | None = None  # the key and value that it obeys; it starts an entry with any other
 
 
 # Variables that move a file or folder, with what they stand for by default.
@@ -33,6 +34,7 @@ RELOCATIONS = (
     ("GEMINI_CLI_HOME", "~/.gemini/", ".gemini/"),
 )
 
+_DISABLED, _NOT_ENABLED = ("disabled", True), ("enabled", False)
 _CLINE_IN_EDITOR = "User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json"
 _CODEX = (("mcp_servers",),)
 _VS_CODE = (("servers",),)
@@ -53,7 +55,10 @@ HOSTS = {
         names_type=True,
     ),
     "cursor": Host(
-        "Cursor", (Location("~/.cursor/mcp.json", takes_new_entry=True), Location(".cursor/mcp.json")), names_type=True
+        "Cursor",
+        (Location("~/.cursor/mcp.json", takes_new_entry=True), Location(".cursor/mcp.json")),
+        names_type=True,
+        off_switch=_DISABLED,
     ),
     "vscode": Host(
         "VS Code",
@@ -78,6 +83,7 @@ HOSTS = {
             Location("~/.config/devin/config.json"),
             Location(".devin/*config*.json"),
         ),
+        off_switch=_DISABLED,
     ),
     "cline": Host(
         "Cline",
@@ -87,6 +93,7 @@ HOSTS = {
             Location(f"~/.config/*/{_CLINE_IN_EDITOR}"),
             Location(f"~/.vscode-server/data/{_CLINE_IN_EDITOR}"),
         ),
+        off_switch=_DISABLED,
     ),
     "continue": Host(
         "Continue",
@@ -105,6 +112,7 @@ HOSTS = {
     "zed": Host(
         "Zed",
         (Location("~/.config/zed/settings.json", _ZED, takes_new_entry=True), Location(".zed/settings.json", _ZED)),
+        off_switch=_NOT_ENABLED,
     ),
     "codex": Host(
         "Codex",
@@ -113,6 +121,7 @@ HOSTS = {
             Location("~/.codex/*.config.toml", _CODEX),
             Location(".codex/config.toml", _CODEX),
         ),
+        off_switch=_NOT_ENABLED,
     ),
     "gemini": Host(
         "Gemini CLI",

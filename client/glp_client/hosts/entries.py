@@ -2,15 +2,17 @@
 
 import hashlib
 import json
+import os
 import re
 import unicodedata
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from glp_client.hosts.catalogue import Place
+from glp_client.hosts.catalogue import HOSTS, Place
 from glp_client.hosts.files import Home, HostFile, Problem, find_files, read_document
 from glp_client.hosts.formats import KeyPath, value_at
 from glp_schema.config.upstream import UPSTREAM_NAME
@@ -20,6 +22,7 @@ SHIM = "glp-audit-shim"
 URL_KEYS = ("url", "serverUrl", "httpUrl")
 
 _THROUGH_UVX = re.compile(r"glp-audit((@|==)[\w.]+)?")  # as a host writes it from server.json
+_IN_THE_PROJECT = re.compile(r"\$\{workspace|(^|=)\.\.?(/|$)")
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,15 @@ class Entry:
         """The folder to which Claude Code confines an entry of its user-wide file."""
         return str(self.path[1]) if self.path[:1] == ("projects",) else None
 
+    @property
+    def launch(self) -> tuple[object, ...]:
+        """Equal for entries that reach the same data. A variable or a folder can choose that as an argument can."""
+        words = (self.command, *self.args, *self.env.values(), self.env_file, self.cwd)
+        is_relative = any(_IN_THE_PROJECT.search(word) for word in words if word)
+        folder = self.file.parent.parent if self.file.parent.name.startswith(".") else self.file.parent
+        project = Path(self.project or folder) if is_relative else None
+        return self.command, self.args, self.env, self.env_file, self.cwd, self.url, self.headers, project
+
     def option(self, name: str) -> str | None:
         words = [part for word in self.args for part in word.split("=", 1)]
         return dict(pairwise(words)).get(name)
@@ -77,6 +89,16 @@ def find_entries(home: Home, hosts: Collection[str] = ()) -> Survey:
         except (GlpError, OSError) as error:
             survey.problems.append(Problem.of(file, error))
     return survey
+
+
+def opened_projects(home: Home) -> list[Path]:
+    """The folders that Claude Code and Codex remember having worked in."""
+    folders: list[str] = []
+    for file in find_files(home, ("claude-code", "codex")):
+        with suppress(GlpError, OSError):  # `find_entries` reports such a file
+            folders += _texts(read_document(home, file)[1].data.get("projects"))
+    with home.as_owner():
+        return [Path(folder) for folder in folders if os.path.isdir(folder)]  # noqa: PTH112 - never raises
 
 
 def upstream_name(entry_name: str) -> str:
@@ -123,21 +145,38 @@ def _entry(file: HostFile, name: str, path: KeyPath, settings: dict[str, Any]) -
         command_path = ("transport", "command")
     launch = value_at(settings, command_path[:-1])
     args = launch.get("args") or []
+    switch = HOSTS[file.host].off_switch
     return Entry(
         host=file.host,
         file=file.path,
         name=name,
         path=path,
         command_path=path + command_path,
-        enabled=settings.get("enabled") is not False and settings.get("disabled") is not True,
+        enabled=not switch or settings.get(switch[0]) is not switch[1],
         command=_first_text(launch, str(command_path[-1])),
         args=[_text(word) for word in (args if isinstance(args, list) else [args])],
-        env=_texts(launch.get("env")),
+        env=_env(launch),
         env_file=_first_text(launch, "envFile"),
         cwd=_first_text(launch, "cwd"),
         url=_first_text(launch, *URL_KEYS),
-        headers=_texts(launch.get("headers") or launch.get("http_headers")),
+        headers=_headers(launch),
     )
+
+
+def _env(launch: dict[str, Any]) -> dict[str, str]:
+    """Codex lists the variables that it passes on from its own environment."""
+    listed = launch["env_vars"] if isinstance(launch.get("env_vars"), list) else []
+    names = (_text(each.get("name") if isinstance(each, dict) else each) for each in listed)
+    return {name: f"${{{name}}}" for name in names} | _texts(launch.get("env"))
+
+
+def _headers(launch: dict[str, Any]) -> dict[str, str]:
+    headers = _texts(launch.get("headers") or launch.get("http_headers"))
+    headers |= _texts(value_at(launch, ("requestOptions", "headers")))
+    headers |= {name: f"${{{variable}}}" for name, variable in _texts(launch.get("env_http_headers")).items()}
+    if variable := _first_text(launch, "bearer_token_env_var"):
+        headers["Authorization"] = f"Bearer ${{{variable}}}"
+    return headers
 
 
 def _first_text(table: dict[str, Any], *keys: str) -> str | None:

@@ -48,7 +48,7 @@ def _undo_file(plan: Plan, backups: list[Backup]) -> FileChange:
     content, document = read_document(plan.home, file)
     change = FileChange(file, content, content, [])
     for backup in backups:
-        original = Document.read(backup.copy.read_bytes() if backup.copy.exists() else b"", file.path.suffix)
+        original = backup.original()
         originals = {entry.path: entry for entry in entries_in(backup.record.host_file, original.data)}
         missing = []
         for step in reversed(backup.record.steps):

@@ -1,14 +1,15 @@
 """Plans `wire`: swaps direct entries for shim entries, and adds a merged entry where asked."""
 
 import bisect
-from collections.abc import Collection, Mapping
+import shlex
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from glp_client.hosts.backups import Record, Step
+from glp_client.hosts.backups import Backup, Record, Step
 from glp_client.hosts.catalogue import HOSTS
-from glp_client.hosts.entries import URL_KEYS, Entry, entries_in, upstream_name
+from glp_client.hosts.entries import URL_KEYS, Entry, entries_in, find_entries, upstream_name
 from glp_client.hosts.files import Home, HostFile, Problem, file_for_new_entry, find_files, is_in_use, read_document
 from glp_client.hosts.formats import ABSENT, Document, KeyPath, value_at
 from glp_client.hosts.plan import EntryChange, FileChange, LeftEntry, Plan
@@ -62,12 +63,18 @@ class _Draft:
     def finish(self, home: Home) -> FileChange:
         file = self.file
         # A key can stand in an argument or an address as well as in `env`.
-        holds_secrets = any(old.env or old.args or old.url for each in self.changes if (old := each.before))
+        holds_secrets = any(
+            old.env or old.args or old.url or " " in (old.command or "")
+            for each in self.changes
+            if (old := each.before)
+        )
         record = Record(str(home.folder.resolve()), file.host, str(file.path), file.places, self.steps, holds_secrets)
         return FileChange(file, self.before, self.document.encode(), self.changes, record)
 
 
-def plan_wire(home: Home, wiring: Wiring, hosts: Collection[str] = (), *, add: bool = False) -> Plan:
+def plan_wire(
+    home: Home, wiring: Wiring, hosts: Collection[str] = (), *, add: bool = False, backups: Sequence[Backup] = ()
+) -> Plan:
     """With `add`, each named host, or else each in use, gets a merged entry if it has no shim entry."""
     plan = Plan(home)
     drafts: dict[Path, _Draft] = {}
@@ -76,7 +83,9 @@ def plan_wire(home: Home, wiring: Wiring, hosts: Collection[str] = (), *, add: b
             drafts[file.target] = _Draft(home, file)
         except (GlpError, OSError) as error:
             plan.problems.append(Problem.of(file, error))
-    direct = [entry for draft in drafts.values() for entry in draft.entries() if not entry.is_shim]
+    # A namesake counts in whichever host it is, and also once it is wired.
+    direct = [entry for entry in find_entries(home).entries if not entry.is_shim]
+    direct += [entry for backup in backups for entry in backup.swapped_entries()]
     for draft in drafts.values():
         for entry in draft.entries():
             try:
@@ -97,11 +106,12 @@ def _refuse_namesakes(entry: Entry, direct: list[Entry], wiring: Wiring) -> None
     if entry.is_shim or entry.name in wiring.renames or name not in wiring.upstreams:
         return
     namesakes = (each for each in direct if upstream_name(each.name) == name and each.name not in wiring.renames)
-    started = (entry.command, entry.args, entry.url)
-    if other := next((each for each in namesakes if (each.command, each.args, each.url) != started), None):
+    if other := next((each for each in namesakes if each.launch != entry.launch), None):
         raise GlpError(
-            f"`{other.name}` in {other.file} starts something else, and both would become the upstream `{name}`.",
-            f"If they are one server, add --upstream {entry.name}={name}. If not, give one of them another name.",
+            f"`{other.name}` in {other.file} starts something else, or did before it was wired,"
+            f" and both would become the upstream `{name}`.",
+            f"If they are one server, add --upstream {shlex.quote(f'{entry.name}={name}')}."
+            " If not, give one of them another name.",
         )
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from glp_client.hosts.backups import backup_folder
+from glp_client.hosts.backups import backup_folder, find_backups
 from glp_client.hosts.entries import find_entries
 from glp_client.hosts.files import Home
 from glp_client.hosts.plan import carry_out
@@ -52,7 +52,7 @@ class Desk:
         return [entry for entry in survey.entries if name in (None, entry.name)]
 
     def wire(self, *hosts, wiring=None, add=False):
-        plan = plan_wire(self.home, wiring or self.wiring, hosts, add=add)
+        plan = plan_wire(self.home, wiring or self.wiring, hosts, add=add, backups=find_backups(self.store, self.home))
         carry_out(plan, self.store)
         return plan
 

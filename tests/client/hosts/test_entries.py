@@ -128,3 +128,21 @@ def test_another_parser_reads_just_the_one_changed_value(suffix, load, dump, ent
     data, path = with_value({}, ("servers", place), entry), ("servers", place, key)
     document = Document.read(dump(data).replace("\n", newline).encode(), suffix)
     assert load(document.with_values({path: value}).text) == with_value(data, path, value)
+
+
+def test_an_entry_is_off_only_by_the_key_that_its_host_obeys(desk):
+    servers = {"a": {"command": "a", "disabled": True}, "b": {"command": "b", "enabled": False}}
+    for name in (".claude.json", ".gemini/settings.json", ".cline/data/settings/cline_mcp_settings.json"):
+        desk.write(name, json.dumps({"mcpServers": servers}))
+    desk.write(".codex/config.toml", "[mcp_servers]\na = {disabled = true}\nb = {enabled = false}\n")
+    assert [(each.host, each.name) for each in desk.entries() if not each.enabled] == [("cline", "a"), ("codex", "b")]
+
+
+def test_variables_and_headers_are_found_under_each_hosts_own_keys(desk):
+    passed_on = 'env_vars = ["SITE", {name = "ROOM"}]\nbearer_token_env_var = "T"\nenv_http_headers = {X-Site = "SITE"}'
+    desk.write(".codex/config.toml", f"[mcp_servers.a]\n{passed_on}\n")
+    desk.write(".continue/config.yaml", "mcpServers:\n- requestOptions: {headers: {X-Site: north}}\n")
+    in_continue, in_codex = desk.entries()
+    assert in_continue.headers == {"X-Site": "north"}
+    assert in_codex.env == {"SITE": "${SITE}", "ROOM": "${ROOM}"}
+    assert in_codex.headers == {"Authorization": "Bearer ${T}", "X-Site": "${SITE}"}

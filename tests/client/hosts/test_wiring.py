@@ -212,3 +212,32 @@ def test_two_servers_under_one_name_stay_direct_until_the_person_says_that_they_
     assert desk.files() == before
     assert desk.wire(wiring=replace(desk.wiring, renames={"fs": "fs"})).left == []
     assert [entry.upstream for entry in desk.entries()] == ["fs", "fs"]
+
+
+def server(**settings):
+    return json.dumps({"mcpServers": {"fs": {"command": "server"} | settings}})
+
+
+@pytest.mark.parametrize(
+    "setting", [{"env": {"DB": "test"}}, {"cwd": "/srv"}, {"envFile": "/a"}, {"headers": {"A": "b"}}]
+)
+def test_servers_that_differ_in_any_setting_are_not_made_one_even_host_by_host(desk, setting):
+    desk.write(".cursor/mcp.json", server())
+    desk.write(".gemini/settings.json", server(**setting))
+    assert [len(desk.wire(*hosts).left) for hosts in ([], ["cursor"], ["gemini"])] == [2, 1, 1]
+
+
+@pytest.mark.parametrize(("folder", "left"), [(".", 2), ("./data", 2), ("${workspaceFolder}/data", 2), ("/srv", 0)])
+def test_the_same_words_are_two_servers_where_they_name_each_projects_own_folder(desk, folder, left):
+    projects = dict.fromkeys(("/srv/one", "/srv/other"), json.loads(server(args=[folder])))
+    desk.write(".claude.json", json.dumps({"projects": projects}))
+    assert len(desk.wire().left) == left
+
+
+def test_a_server_added_later_under_a_wired_name_is_swapped_only_if_it_is_the_same(desk):
+    desk.write(".cursor/mcp.json", server(args=["/srv/one"]))
+    desk.wire()
+    desk.write(".gemini/settings.json", server(args=["/srv/other"]))
+    assert "before it was wired" in desk.wire().left[0].cause
+    desk.write(".gemini/settings.json", server(args=["/srv/one"]))
+    assert desk.wire().left == []
