@@ -8,7 +8,7 @@ from glp_client.hosts.catalogue import HOSTS
 from glp_client.hosts.entries import Entry, find_entries, upstream_name
 from glp_client.hosts.files import Home
 from glp_client.wizard.questions import Questions
-from glp_client.wizard.servers import Filler
+from glp_client.wizard.servers import Filler, command_line
 from glp_schema.errors import GlpError, suggest
 
 # An entry of this program only fronts other servers, and its config is converted by `import config`.
@@ -39,7 +39,7 @@ def choose_servers(home: Home, wanted: Sequence[str], questions: Questions, note
                 notes += [
                     f"upstreams.{name} is as in {entries[0].file}. The entry of that name in {other.file} differs."
                     for other in entries[1:]
-                    if _launch(other) != _launch(entries[0])
+                    if other.launch != entries[0].launch
                 ]
         except GlpError as error:
             if wanted:
@@ -76,9 +76,6 @@ def _check_remote(entry: Entry, *, is_wanted: bool) -> None:
 def _shown_command(entry: Entry) -> str:
     if not entry.command and (address := _ADDRESS.fullmatch(entry.url or "")):
         return address["origin"]  # the rest may hold a secret
-    server = Server(entry.name, entry.command or "", entry.args, entry.env)
+    command, *args = command_line(entry)
+    server = Server(entry.name, command, args, entry.env)
     return " ".join([server.command, *("***" if word in server.secret_args() else word for word in server.args)])
-
-
-def _launch(entry: Entry) -> tuple[object, ...]:
-    return entry.command, entry.args, entry.env, entry.cwd, entry.url, entry.headers

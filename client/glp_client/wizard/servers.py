@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from glp_client.drafting.remote import RemoteServer
@@ -43,8 +44,8 @@ class Filler:
             name: self._fill(_WHOLE_VALUE.sub(r"${\1}", text)) for name, text in entry.env.items()
         }
         cwd = self._place(entry.cwd) if entry.cwd else self._project
-        args = [self._fill(word) for word in entry.args]
-        server = Server(upstream_name(entry.name), self._fill(entry.command or ""), args, env, cwd, hidden=self.typed)
+        command, *args = map(self._fill, command_line(entry))
+        server = Server(upstream_name(entry.name), command, args, env, cwd, hidden=self.typed)
         self._locate_command(server)
         return server
 
@@ -91,6 +92,16 @@ class Filler:
             self._known[name] = typed
             self.typed.append(typed)
         return self._known[name]
+
+
+def command_line(entry: Entry) -> list[str]:
+    """Some hosts take arguments in `command` too. A path with a space in it stays whole."""
+    command = entry.command or ""
+    with suppress(ValueError):  # a quote that is not closed
+        words = shlex.split(command)
+        if len(words) > 1 and ("/" not in words[0] or shutil.which(words[0])):
+            return [*words, *entry.args]
+    return [command, *entry.args]
 
 
 def _env_value(text: str) -> str:

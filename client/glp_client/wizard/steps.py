@@ -23,6 +23,7 @@ from glp_client.drafting.reach import reach_notes
 from glp_client.drafting.remote import RemoteServer, add_remote_upstream
 from glp_client.drafting.start import new_draft
 from glp_client.drafting.upstreams import Server, add_upstream
+from glp_client.drafting.wired import check_none_is_lost
 from glp_client.hosts.files import Home, project_folders
 from glp_client.service.layout import Layout
 from glp_client.terminal import print_json
@@ -48,7 +49,9 @@ def run_wizard(options: argparse.Namespace) -> int:
 
     draft = new_draft("The config of glp-audit, written by `glp-audit init`.", profile)
     account = _ask_people(draft, options, questions)
-    servers = choose_servers(_home(account, options, draft), options.server, questions, draft.notes)
+    home = _home(account, options, draft)
+    check_none_is_lost(home, path)
+    servers = choose_servers(home, options.server, questions, draft.notes)
     policy = draft.data["policy"] = {
         "allow": options.allow or [f"{server.name}__*" for server in servers],
         "deny": options.deny,

@@ -133,6 +133,35 @@ def test_a_key_under_a_plain_name_stays_out_of_the_config_and_a_setting_stays_in
     assert {name: (home / file).read_text() for name, file in upstream["secrets"].items()} == keys
 
 
+def test_a_key_in_an_argument_a_header_or_an_address_stays_out_of_the_config_too(lab, home):
+    key, digest = "Invented0451Invented0451", "0123456789abcdef" * 4
+    plain = [f"image@sha256:{digest}", f"git+https://git.example/a@{digest}", "--sheet-id", "S" + key[::-1]]
+    put_servers(
+        home,
+        option={"command": "true", "args": ["-k", key]},
+        bridge={"command": "true", "args": [f"https://lims.example/s/{key}/mcp"]},
+        line={"command": f"true --token={key}"},
+        header={"url": "https://lims.example/mcp", "headers": {"X-Lab-Access": key}},
+        address={"url": f"https://lims.example/s/{key}/mcp", "headers": {"X-Site": "north"}},
+        plain={"command": "true", "args": plain},
+    )
+    config, result = init(lab, home, "--no-start")
+    assert key not in json.dumps([config, result])
+    assert list(config["upstreams"]) == ["lab", "option", "bridge", "line", "header", "plain"]
+    assert config["upstreams"]["line"]["args"] == ["-c", 'exec /usr/bin/true "$SECRET_ARGUMENT_1"']
+    assert config["upstreams"]["plain"]["args"] == plain
+
+
+@pytest.mark.parametrize("args", [["--upstream", "lab"], []])
+def test_it_does_not_replace_a_config_with_one_that_lacks_the_servers_wired_since(lab, home, args):
+    init(lab, home, "--no-start")
+    before = (config := home / "new.toml").read_text()
+    put_servers(home, lab={"command": "glp-audit-shim", "args": args}, later={"command": "true"})
+    again = ("init", "--yes", "--no-start", "--force", "--output", config)
+    assert "hosts unwire" in lab.cli(*again, uid=AS_PERSON, env=environment(home), status=1).stderr
+    assert config.read_text() == before
+
+
 def test_on_a_terminal_it_asks_again_after_a_wrong_answer_and_hides_what_is_secret(home):
     put_servers(home, asks={"command": "true", "args": ["--site=${input:site}"]}, unwanted={"command": "true"})
     terminal = Terminal(home, "--output", home / "new.toml")
