@@ -5,12 +5,13 @@ import os
 import pwd
 import shutil
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from glp_client.doctor.findings import Finding, Person, Site, from_fault, needs_root, problem, quoted, warning
 from glp_client.doctor.upstreams import command_of, paths_in_arguments
 from glp_client.hosts.backups import backup_folder, find_backups
-from glp_client.hosts.entries import Entry, find_entries
+from glp_client.hosts.entries import Entry, find_entries, opened_projects
 from glp_client.hosts.files import Home
 from glp_client.service.access import NOBODY, acting_as, groups_of, may_act_as
 from glp_daemon.access.people import account_name
@@ -124,10 +125,11 @@ def check_hosts(site: Site) -> Iterator[Finding]:
     for person in _within_reach(site):
         if (home := _home(person, site)) is None:
             continue
+        home = replace(home, projects=[*home.projects, *opened_projects(home)])
         survey = find_entries(home)
         for entry in survey.entries:
             if entry.enabled:
-                yield from _entry_findings(entry, person, site)
+                yield from _entry_findings(entry, home, person, site)
         for unread in survey.problems:
             yield Finding("unchecked", f"{unread.file}: {unread.cause}", unread.remedy)
         yield from _exposed_backups(home, person)
@@ -157,9 +159,11 @@ def _exposed_backups(home: Home, person: Person) -> list[Finding]:
     ]
 
 
-def _entry_findings(entry: Entry, person: Person, site: Site) -> Iterator[Finding]:
+def _entry_findings(entry: Entry, home: Home, person: Person, site: Site) -> Iterator[Finding]:
     where = f"{person.id}: `{entry.name}` in {entry.file}"
     wire = site.layout.wire_command(account_name(person.uid), site.config_path)
+    if projects := [each for each in home.projects if each != home.folder and entry.file.is_relative_to(each)]:
+        wire += f" --project {quoted(max(projects))}"  # the innermost
     if not entry.is_shim:
         remedy = f"Make it an upstream and run `{wire}`, or remove the entry."
         yield problem(f"{where} reaches its server directly, so its calls are not recorded.", remedy)

@@ -51,6 +51,16 @@ def test_a_host_that_goes_around_this_daemon_is_a_problem(lab):
     assert [line.split("`")[1] for line in found.splitlines()] == ["direct", "remote", "elsewhere", "stale"]
 
 
+def test_a_project_that_a_host_has_opened_is_looked_at_and_named_in_the_remedy(lab):
+    (project := lab.folder / "study 1").mkdir()
+    (project / ".mcp.json").write_text(json.dumps({"mcpServers": {"direct": {"command": "server"}}}))
+    (lab.folder / ".claude.json").write_text(json.dumps({"projects": {str(project): {}, "/gone": {}}}))
+    lab.write_config()
+    said = lab.cli("doctor", "--config", lab.config_file, env={"HOME": str(lab.folder)}, status=1).stdout
+    assert f"`direct` in {project}/.mcp.json reaches its server directly" in said
+    assert f"--project '{project}'`" in said
+
+
 def test_an_operator_who_can_write_deep_in_a_governed_folder_or_above_it_is_found(regulated):
     lab = regulated
     (raw := lab.studies / "run 1/raw.csv").parent.mkdir(mode=0o755)
