@@ -86,6 +86,10 @@ def test_the_text_around_a_uri_is_kept(text):
     assert without_uri_credentials(text % "hunter2") == text % "***"
 
 
+def test_a_password_in_a_uri_is_masked_though_no_word_hints_at_it():
+    assert Redactor().payload(b'{"uri":"db://ada:hunter2@lims/rows"}') == b'{"uri":"db://ada:***@lims/rows"}'
+
+
 @pytest.mark.parametrize(
     "uri",
     [
