@@ -1,6 +1,7 @@
 """Masks credentials in JSON text and leaves every other byte as it was."""
 
 import heapq
+import io
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -166,11 +167,11 @@ def _without_quoted_fields(text: str, levels: int = MAX_TEXT_LEVELS) -> str:
                     return json.dumps(masked, ensure_ascii=False)
         return string[0]
 
-    pieces, done, position = [], 0, 0
+    kept, done, position = io.StringIO(), 0, 0  # a list of millions of pieces would take a gigabyte
     while field := _QUOTED_NAME.search(text, position):
         position = field.end()
         if is_credential_field(field["name"]):
-            pieces += [text[done:position], f'"{MASK}"']
+            kept.write(f'{text[done:position]}"{MASK}"')
             done = position = _end_of_value(text, position)
-    text = "".join([*pieces, text[done:]])
+    text = kept.getvalue() + text[done:]
     return _OPEN_STRING.sub(opened, text) if levels > 1 and '\\"' in text else text
